@@ -1,0 +1,1 @@
+"""Where is the camera? Pose estimation for vehicle computers."""

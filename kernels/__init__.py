@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: geometry and numerics, with no input or output."""

@@ -1,0 +1,21 @@
+"""How every kernel is compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"}}
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, and keep the result on disk."""
+    return numba.njit(cache=True, **_OPTIONS)(function)
+
+
+def inline(function: Function) -> Function:
+    """A small part of a kernel's inner loop."""
+    return numba.njit(forceinline=True, **_OPTIONS)(function)

@@ -1,0 +1,96 @@
+"""Rigid transforms in plain NumPy. A pose is named `parent_from_child`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edgepose.kernels.arrays import Floats
+
+
+def rotation_from_quaternion(xyzw: ArrayLike) -> Floats:
+    quaternion = np.asarray(xyzw, dtype=np.float64)
+    x, y, z, w = quaternion / np.linalg.norm(quaternion)
+    cross = np.array([[0.0, -z, y], [z, 0.0, -x], [-y, x, 0.0]])
+    return np.eye(3) + 2 * w * cross + 2 * cross @ cross
+
+
+def quaternion_from_rotation(rotation: Floats) -> Floats:
+    """The unit quaternion x, y, z, w with w >= 0."""
+    (a, b, c), (d, e, f), (g, h, i) = rotation.tolist()
+    outer = np.array(  # 4 q q^T, whose largest row gives q with the least rounding
+        [
+            [1 + a - e - i, b + d, c + g, h - f],
+            [b + d, 1 - a + e - i, f + h, c - g],
+            [c + g, f + h, 1 - a - e + i, d - b],
+            [h - f, c - g, d - b, 1 + a + e + i],
+        ]
+    )
+    row = outer[outer.diagonal().argmax()]
+    return row / np.copysign(np.linalg.norm(row), row[3])
+
+
+def rotation_from_vector(vector: ArrayLike) -> Floats:
+    angle = np.linalg.norm(np.asarray(vector))
+    return rotation_from_quaternion([*np.multiply(vector, np.sinc(angle / (2 * np.pi)) / 2), np.cos(angle / 2)])
+
+
+def vector_from_rotation(rotation: Floats) -> Floats:
+    quaternion = quaternion_from_rotation(rotation)
+    half_angle = np.arctan2(np.linalg.norm(quaternion[:3]), quaternion[3])
+    return 2 * quaternion[:3] / np.sinc(half_angle / np.pi)
+
+
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """Maps a point in the child frame to `rotation @ point + position` in the parent frame."""
+
+    rotation: Floats
+    position: Floats
+
+    @staticmethod
+    def identity() -> Pose:
+        return Pose(np.eye(3), np.zeros(3))
+
+    @staticmethod
+    def from_matrix(matrix: Floats) -> Pose:
+        """From a 3x4 or 4x4 matrix."""
+        return Pose(np.array(matrix[:3, :3], dtype=np.float64), np.array(matrix[:3, 3], dtype=np.float64))
+
+    @staticmethod
+    def from_quaternion(position: ArrayLike, xyzw: ArrayLike) -> Pose:
+        return Pose(rotation_from_quaternion(xyzw), np.array(position, dtype=np.float64))
+
+    @property
+    def matrix(self) -> Floats:
+        matrix = np.eye(4)
+        matrix[:3, :3], matrix[:3, 3] = self.rotation, self.position
+        return matrix
+
+    @property
+    def quaternion(self) -> Floats:
+        return quaternion_from_rotation(self.rotation)
+
+    def __matmul__(self, other: Pose) -> Pose:
+        return Pose(self.rotation @ other.rotation, self.rotation @ other.position + self.position)
+
+    def inverse(self) -> Pose:
+        return Pose(self.rotation.T.copy(), -self.position @ self.rotation)
+
+    def apply(self, points: Floats) -> Floats:
+        return points @ self.rotation.T + self.position
+
+    def moved(self, step: Floats) -> Pose:
+        """Shifted by `step[:3]` and turned on the spot by `step[3:]`, both along the parent's axes."""
+        return Pose(rotation_from_vector(step[3:]) @ self.rotation, self.position + step[:3])
+
+    def step_to(self, other: Pose) -> Floats:
+        """The step for which `self.moved(step)` is `other`. Covariances describe such steps."""
+        return np.concatenate([other.position - self.position, vector_from_rotation(other.rotation @ self.rotation.T)])
+
+    def distance_to(self, other: Pose) -> tuple[float, float]:
+        """Metres and radians."""
+        step = self.step_to(other)
+        return float(np.linalg.norm(step[:3])), float(np.linalg.norm(step[3:]))

@@ -1,0 +1,79 @@
+"""Reads point clouds: LAS, LAZ, PCD, PLY and KITTI scans."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from edgepose.errors import EdgeposeError, blame
+from edgepose.kernels.voxels import Cloud
+
+_CHUNK_POINTS = 2_000_000
+
+
+def read_cloud(path: Path) -> Iterator[Cloud]:
+    """The file's points in metres, in one piece or several."""
+    reader = _READERS.get(path.suffix.lower())
+    if reader is None:
+        raise EdgeposeError(f"{path}: not a point cloud that edgepose reads ({', '.join(_READERS)})")
+    # The format libraries answer a broken file with almost any type of exception.
+    with blame(path, Exception):
+        try:
+            yield from reader(path)
+        except ImportError as error:
+            raise ValueError(f"reading it needs {error.name}: install edgepose with its [tools] extra") from error
+
+
+def _read_las(path: Path) -> Iterator[Cloud]:
+    import laspy
+
+    with laspy.open(path) as file:
+        crs = file.header.parse_crs()
+        if crs is not None and crs.is_geographic:
+            raise ValueError(f"its coordinates are degrees ({crs.name}); project them to a metric system such as UTM")
+        units_m = [axis.unit_conversion_factor for axis in crs.axis_info] if crs else [1.0]
+        count = 0
+        for chunk in file.chunk_iterator(_CHUNK_POINTS):
+            count += len(chunk)
+            points = np.column_stack([chunk.x, chunk.y, chunk.z]) * [units_m[0], units_m[0], units_m[-1]]
+            yield Cloud(points, np.asarray(chunk.intensity, np.float32))
+        if count != file.header.point_count:
+            raise ValueError(f"cut short: it holds {count:,} of its {file.header.point_count:,} points")
+
+
+def _read_pcd(path: Path) -> Iterator[Cloud]:
+    from pypcd4 import PointCloud
+
+    yield _from_columns(np.atleast_1d(PointCloud.from_path(path).pc_data))
+
+
+def _read_ply(path: Path) -> Iterator[Cloud]:
+    from trimesh.exchange.ply import load_ply
+
+    with path.open("rb") as file:
+        vertices = load_ply(file, skip_materials=True)["metadata"]["_ply_raw"]["vertex"]
+    names = [name for name in vertices["properties"] if name.lower() in ("x", "y", "z", "intensity")]
+    yield _from_columns(np.rec.fromarrays([np.ravel(vertices["data"][name]) for name in names], names=names))
+
+
+def _read_kitti(path: Path) -> Iterator[Cloud]:
+    if path.stat().st_size % 16:
+        raise ValueError("a KITTI scan has four float32 values a point, and this file's size does not fit that")
+    rows = np.fromfile(path, "<f4").reshape(-1, 4)
+    yield Cloud(rows[:, :3], rows[:, 3])
+
+
+def _from_columns(table: "np.ndarray[tuple[int, ...], np.dtype[np.void]]") -> Cloud:
+    columns = {name.lower(): table[name] for name in table.dtype.names or ()}
+    if not {"x", "y", "z"} <= columns.keys():
+        raise ValueError("its points have no x, y and z")
+    return Cloud(np.column_stack([columns[axis] for axis in "xyz"]).astype(np.float64), columns.get("intensity"))
+
+
+_READERS: dict[str, Callable[[Path], Iterator[Cloud]]] = {
+    ".las": _read_las,
+    ".laz": _read_las,
+    ".pcd": _read_pcd,
+    ".ply": _read_ply,
+    ".bin": _read_kitti,
+}

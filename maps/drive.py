@@ -1,0 +1,58 @@
+"""A drive in one folder: `map`, `camera.yaml`, `images/` and `truth.txt`. Training and evaluation read these."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgepose.errors import EdgeposeError
+from edgepose.kernels.arrays import Image
+from edgepose.kernels.camera import Camera
+from edgepose.kernels.pose import Pose
+from edgepose.kernels.voxels import Cloud
+from edgepose.maps.build import build_map
+from edgepose.maps.camera_file import read_camera, write_camera
+from edgepose.maps.image_files import list_images, write_image
+from edgepose.maps.pose_file import read_poses, write_poses
+
+_TRUTH = "truth.txt"
+
+
+@dataclass(frozen=True)
+class Frame:
+    stamp: float
+    image: Path
+    map_from_camera: Pose
+
+
+@dataclass(frozen=True)
+class Drive:
+    name: str
+    map: Path
+    camera: Camera
+    frames: tuple[Frame, ...]
+
+
+def is_drive(folder: Path) -> bool:
+    return (folder / _TRUTH).is_file()
+
+
+def read_drive(folder: Path) -> Drive:
+    truth = read_poses(folder / _TRUTH)
+    images = list_images(folder / "images")
+    frames = tuple(Frame(stamp, path, pose) for stamp, path in images.items() if (pose := truth.at(stamp)))
+    if not frames:
+        raise EdgeposeError(f"{folder / _TRUTH}: has no pose with the stamp of an image")
+    return Drive(folder.name, folder / "map", read_camera(folder / "camera.yaml"), frames)
+
+
+def write_drive(
+    folder: Path, clouds: Iterable[Cloud], camera: Camera, frames: Iterable[tuple[float, Image, Pose]]
+) -> None:
+    """The truth comes last, so that an interrupted folder is not taken for a drive."""
+    build_map(clouds, folder / "map")
+    write_camera(folder / "camera.yaml", camera)
+    truth = {}
+    for stamp, image, pose in frames:
+        write_image(folder / "images" / f"{stamp:.3f}.jpg", image)
+        truth[round(stamp, 3)] = pose
+    write_poses(folder / _TRUTH, truth)

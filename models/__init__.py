@@ -1,0 +1,1 @@
+"""ONNX sessions, the shipped weights, and a typed wrapper for each network."""

@@ -1,0 +1,1 @@
+"""Seeded procedural streets, seen by a camera and a LiDAR from known poses."""

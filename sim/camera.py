@@ -1,0 +1,90 @@
+"""Photographs a scene through any lens."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from edgepose.kernels.arrays import Floats, Image
+from edgepose.kernels.jit import inline, kernel
+from edgepose.kernels.pose import Pose
+from edgepose.sim.materials import ground_surface, solid_surface
+from edgepose.sim.noise import smooth
+from edgepose.sim.raycast import GROUND, SKY, Vector, along, cast, dot, normal_at
+from edgepose.sim.scene import Grid, Road, Scene, Solids
+
+
+class Light(NamedTuple):
+    sun: Vector  # unit vector towards it
+    sunshine: float  # as a multiple of the sky's light; 0 when overcast
+    cloud: float
+    haze_m: float
+    exposure: float
+    gamma: float
+
+
+def random_light(rng: Generator) -> Light:
+    azimuth, elevation = rng.uniform(0, 2 * np.pi), rng.uniform(0.25, 1.1)
+    sun = (np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation))
+    sunshine = rng.uniform(2, 9) * (rng.random() < 0.7)
+    cloud = rng.uniform(0, 0.7) if sunshine else 1.0
+    return Light(sun, sunshine, cloud, rng.uniform(500, 4000), rng.uniform(0.18, 0.45), rng.uniform(0.5, 0.95))
+
+
+def photograph(scene: Scene, bearings: Floats, world_from_camera: Pose, light: Light, rng: Generator) -> Image:
+    """`bearings` (height, width, 3) are the pixels' rays, from `Camera.bearings`."""
+    rays = bearings.reshape(-1, 3) @ world_from_camera.rotation.T
+    radiance = _radiance(scene.road, scene.solids, scene.grid, tuple(world_from_camera.position), rays, light)
+    radiance = cv2.GaussianBlur(radiance.reshape(bearings.shape), (0, 0), 0.6)
+    exposed = radiance * np.float32(light.exposure / max(radiance[len(radiance) // 3 :].mean(), 1e-6))
+    noise = 1.5 * rng.standard_normal((*bearings.shape[:2], 1), np.float32)
+    return (255 * exposed ** np.float32(light.gamma) + noise).clip(0, 255).astype(np.uint8)
+
+
+@inline
+def _sky(direction: Vector, light: Light) -> Vector:
+    lift = abs(direction[2]) + 0.12
+    cover = smooth(1.5 * direction[0] / lift, 1.5 * direction[1] / lift, light.haze_m)
+    white = min(max(3 * cover + 2 * light.cloud - 0.7 + 0.05 / lift, 0.0), 1.0)
+    glow = (1.0 + 0.3 * light.sunshine) * (1 + 0.4 * cover)
+    return (glow, glow * (0.68 + 0.32 * white), glow * (0.4 + 0.6 * white))
+
+
+@kernel
+def _radiance(road: Road, solids: Solids, grid: Grid, origin: Vector, rays: Floats, light: Light) -> Floats:
+    radiance = np.zeros((len(rays), 3), np.float32)
+    for i in range(len(rays)):
+        ray = (rays[i, 0], rays[i, 1], rays[i, 2])
+        if np.isnan(ray[0]):
+            continue
+        distance, hit = cast(solids, grid, origin, ray)
+        if hit == SKY:
+            radiance[i, 0], radiance[i, 1], radiance[i, 2] = _sky(ray, light)
+            continue
+        point = along(origin, ray, distance)
+        if hit == GROUND:
+            normal = (0.0, 0.0, 1.0)
+            albedo, _, gloss = ground_surface(road, point[0], point[1])
+        else:
+            normal = normal_at(solids[hit], point)
+            albedo, _, gloss = solid_surface(solids[hit], point)
+
+        lifted = along(point, normal, 0.03)
+        sunshine = light.sunshine * max(dot(normal, light.sun), 0.0)
+        if sunshine > 0 and cast(solids, grid, lifted, light.sun)[1] != SKY:
+            sunshine = 0.0
+        skylight = 0.65 + 0.3 * normal[2] + 0.12 * dot(normal, light.sun)
+        if hit == GROUND and cast(solids, grid, lifted, (1e-3, 1e-3, 1.0))[0] < 1:
+            skylight *= 0.15
+        mirrored = 0.0
+        if gloss > 0.2:
+            bounce = along(ray, normal, -2 * dot(ray, normal))
+            open_sky = cast(solids, grid, lifted, bounce)[1] == SKY
+            mirrored = gloss * (0.1 + (1 - abs(dot(ray, normal))) ** 4) * (_sky(bounce, light)[1] if open_sky else 0.1)
+        haze = distance / light.haze_m
+        for channel in range(3):
+            tint = 0.1 * (1 - channel) * (light.sunshine > 0)  # Shade is blue, and sunlight warm.
+            lit = skylight * (1 + 1.5 * tint) + sunshine * (1 - tint)
+            radiance[i, channel] = max(albedo[channel], 0.0) * lit + mirrored * (1 + tint) + haze
+    return radiance

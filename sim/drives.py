@@ -1,0 +1,60 @@
+"""Drives through simulated streets: a mapping run with the LiDAR, and later runs with a camera."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from edgepose.kernels.arrays import Image
+from edgepose.kernels.camera import Camera
+from edgepose.kernels.pose import Pose, rotation_from_vector
+from edgepose.kernels.voxels import Cloud
+from edgepose.sim.camera import photograph, random_light
+from edgepose.sim.lidar import random_lidar, scan
+from edgepose.sim.street import Street
+
+FIRST_TRAINING_SEED = 1_000_000  # Streets with lower seeds are never trained on.
+CAMERA = Camera(960, 320, 560.0, 560.0, 479.5, 150.0)
+FRAME_PERIOD_S = 0.1
+
+Shot = tuple[float, Image, Pose]  # stamp, image, and the true map_from_camera
+
+_VEHICLE_FROM_CAMERA = Pose(np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.zeros(3))
+
+
+def survey(street: Street, seed: int) -> Iterator[Cloud]:
+    """Sweeps in the map's frame, each a little off, as a real survey's poses are."""
+    rng = np.random.default_rng([seed, 1])
+    scene, lidar = street.as_mapped(), random_lidar(rng)
+    lateral_m, height_m = rng.uniform(-0.6, 0.2) * street.road.half_width_m, rng.uniform(1.65, 2.1)
+    for x in np.arange(-12, street.length_m + 15, rng.uniform(1.8, 3.5)):
+        pose = street.vehicle_pose(x, lateral_m, height_m).moved(rng.normal(0, [0, 0.1, 0.02, 0.005, 0.005, 0.01]))
+        believed = pose.moved(rng.normal(0, [0.01, 0.01, 0.005, 0.0004, 0.0004, 0.0004]))
+        cloud = scan(scene, lidar, pose, rng)
+        yield Cloud((believed @ pose.inverse()).apply(cloud.points), cloud.intensity)
+
+
+def drive(street: Street, seed: int, frames: int, camera: Camera = CAMERA) -> Iterator[Shot]:
+    """Consecutive frames along the whole street, from a vehicle that weaves, pitches and changes speed."""
+    rng = np.random.default_rng([seed, 2])
+    bearings, light = camera.bearings(camera.pixel_grid()), random_light(rng)
+    scene = street.as_driven(street.fixtures[:0])
+    for frame in range(frames):
+        stamp = frame * FRAME_PERIOD_S
+        x = street.length_m * frame / frames + 0.8 * np.sin(stamp)
+        vehicle = street.vehicle_pose(x, -0.4 * street.road.half_width_m + 0.3 * np.sin(x / 9), 1.6)
+        sway = np.array([0, 0, 0.01, 0.004, 0.005, 0.01]) * np.sin(stamp * np.array([0, 0, 7, 4, 6, 1.5]))
+        pose = vehicle.moved(sway) @ _VEHICLE_FROM_CAMERA
+        yield stamp, photograph(scene, bearings, pose, light, rng), pose
+
+
+def snapshots(street: Street, seed: int, frames: int, camera: Camera) -> Iterator[Shot]:
+    """Unrelated frames for training, each with its own lane, mount, light and traffic."""
+    rng = np.random.default_rng([seed, 3])
+    bearings = camera.bearings(camera.pixel_grid())
+    for frame in range(frames):
+        x = street.length_m * (frame + rng.random()) / frames
+        vehicle = street.vehicle_pose(x, rng.uniform(-0.7, 0.5) * street.road.half_width_m, rng.uniform(1.25, 2.0))
+        mount = Pose(rotation_from_vector(rng.normal(0, [0.01, 0.02, rng.choice([0.05, 0.3])])), np.zeros(3))
+        pose = vehicle @ mount @ _VEHICLE_FROM_CAMERA
+        scene = street.as_driven(street.traffic(rng, x, rng.integers(5)))
+        yield float(frame), photograph(scene, bearings, pose, random_light(rng), rng), pose

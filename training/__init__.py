@@ -1,0 +1,1 @@
+"""Data preparation, training, export and quantisation of the networks."""

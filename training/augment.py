@@ -1,0 +1,55 @@
+"""Spoils images and map views in the ways that other cameras, other LiDARs and other days do."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from edgepose.kernels.arrays import Image
+from edgepose.kernels.zbuffer import MapView
+
+
+def spoil_image(image: Image, rng: Generator) -> Image:
+    height, width = image.shape[:2]
+    if rng.random() < 0.3:
+        image = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.4, 1.1))
+    elif rng.random() < 0.3:
+        image = cv2.addWeighted(image, 1.7, cv2.GaussianBlur(image, (0, 0), 1.0), -0.7, 0)
+
+    saturation = 0.0 if rng.random() < 0.12 else rng.uniform(0.4, 1.5)
+    mix = saturation * (np.eye(3) + rng.normal(0, 0.08, (3, 3))) + (1 - saturation) / 3
+    image = cv2.transform(image, mix)
+    gains = np.exp(rng.normal(0, 0.3) + rng.normal(0, 0.06, 3) * (saturation > 0))
+    veil = rng.uniform(0, 0.3) * (rng.random() < 0.3)
+    curve = (np.linspace(0, 1, 256)[:, None] ** np.exp(rng.uniform(-0.7, 0.45)) * gains) * (1 - veil) + 0.5 * veil
+    image = cv2.LUT(image, (255 * curve).clip(0, 255).astype(np.uint8)[None])
+
+    light = np.ones((height, width), np.float32)
+    if rng.random() < 0.3:  # shadows that have nothing to do with the map
+        blobs = rng.normal(0, 1, (rng.integers(3, 14), rng.integers(3, 14))).astype(np.float32)
+        shade = cv2.resize(blobs, (width, height), interpolation=cv2.INTER_CUBIC) * np.float32(rng.uniform(1, 15))
+        light -= np.float32(rng.uniform(0.2, 0.65)) * shade.clip(0, 1)
+    noise = rng.standard_normal((height, width), np.float32) * np.float32(rng.exponential(1.5))
+    image = (image * light[..., None] + noise[..., None]).clip(0, 255).astype(np.uint8)
+
+    if rng.random() < 0.25:  # something in the way
+        rows, columns = rng.integers(16, height // 2), rng.integers(16, width // 4)
+        (top, from_top), (left, from_left) = rng.integers(height - rows, size=2), rng.integers(width - columns, size=2)
+        pasted = image[from_top : from_top + rows, from_left : from_left + columns]
+        image[top : top + rows, left : left + columns] = pasted[:, ::-1].copy()
+    return image
+
+
+def spoil_points(view: MapView, rng: Generator) -> MapView:
+    """For a view whose surfaces have not been closed yet."""
+    buffer, shape = view.buffer, view.buffer.shape
+    curve = 255 * np.linspace(0, 1, 256) ** np.exp(rng.normal(0, 0.35)) * rng.uniform(0.7, 1.2)
+    shades = curve[view.intensity] + rng.standard_normal(shape) * rng.exponential(8)
+    buffer = np.where(buffer > 0, buffer - view.intensity + shades.clip(0, 255).astype(np.int32), 0)
+    if rng.random() < 0.25:  # a sparser map
+        buffer[rng.random(shape) < rng.uniform(0.1, 0.6)] = 0
+    if rng.random() < 0.15:  # stray points
+        strays = rng.integers(buffer.size, size=(2, rng.integers(5, 150)))
+        buffer.flat[strays[0]] = np.maximum(buffer.flat[strays[0]], buffer.flat[strays[1]])
+    return replace(view, buffer=buffer, has_intensity=view.has_intensity and rng.random() > 0.25)

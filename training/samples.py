@@ -1,0 +1,116 @@
+"""Draws training samples: a crop of an image, and the map as seen from a wrong pose near it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.random import Generator
+
+from edgepose.kernels.arrays import Bools, Floats
+from edgepose.kernels.camera import Camera
+from edgepose.kernels.channels import image_channels, map_channels
+from edgepose.kernels.occlusion import close_surfaces
+from edgepose.kernels.patches import MAP_CELL_PX
+from edgepose.kernels.pose import Pose, rotation_from_vector
+from edgepose.kernels.warp import Warp
+from edgepose.kernels.zbuffer import MapView
+from edgepose.maps.drive import Drive
+from edgepose.maps.image_files import read_image
+from edgepose.maps.lidar_map import LidarMap
+from edgepose.training.augment import spoil_image, spoil_points
+
+_IMAGE_SIZE, _MAP_SIZE = (320, 144), (304, 128)
+_FOCAL_PX = (260.0, 500.0)
+_ERRORS = ((0.15, 0.5), (0.7, 2.0), (2.2, 10.0))  # metres and degrees, along and about each axis
+_ERROR_SHARES = (0.4, 0.2, 0.4)
+_METRES_PER_PLACE = 2.5  # This much of a drive is drawn as often as a lone frame.
+_MIRROR = np.diag([-1.0, 1, 1])
+
+
+@dataclass(frozen=True)
+class Sample:
+    drive: int
+    mirrored: bool
+    camera: Camera
+    image: Floats
+    visible: Bools
+    view: MapView
+    map: Floats
+    camera_from_view: Pose
+
+
+class Samples:
+    """Sample n is always the same, so a run can be resumed."""
+
+    def __init__(self, groups: Sequence[tuple[Sequence[Drive], float]], seed: int, augment: bool = True) -> None:
+        """Each group of drives comes with its share of the samples."""
+        self.drives = [drive for drives, _ in groups for drive in drives]
+        self._shares = np.concatenate([share * _shares(drives) for drives, share in groups if drives])
+        self._seed, self._augment = seed, augment
+
+    def __getitem__(self, number: int) -> Sample:
+        rng = np.random.default_rng([self._seed, number])
+        index = int(rng.choice(len(self.drives), p=self._shares / self._shares.sum()))
+        drive = self.drives[index]
+        frame = drive.frames[rng.integers(len(drive.frames))]
+        camera_from_crop = rotation_from_vector(rng.normal(0, [0.03, 0.04, 0.04]))
+        crop = _draw_crop(drive.camera, rng)
+        warp = Warp(drive.camera, crop, camera_from_crop)
+        map_from_crop = frame.map_from_camera @ Pose(camera_from_crop, np.zeros(3))
+        crop_from_view, view_camera = _draw_view(crop, rng)
+        with LidarMap(drive.map) as lidar_map:
+            view = lidar_map.project(view_camera, map_from_crop @ crop_from_view)
+
+        image, visible, from_view = warp(read_image(frame.image)), warp.visible, crop_from_view
+        if self._augment:
+            image, view = spoil_image(image, rng), spoil_points(view, rng)
+        mirrored = self._augment and rng.random() < 0.5
+        if mirrored:
+            image, visible, crop = image[:, ::-1].copy(), visible[:, ::-1].copy(), _mirrored(crop)
+            mirror = Pose(_MIRROR, np.zeros(3))
+            view = MapView(view.buffer[:, ::-1].copy(), _mirrored(view.camera), view.map_from_camera @ mirror, view.has_intensity)
+            from_view = mirror @ from_view @ mirror
+        view = close_surfaces(view)
+        return Sample(index, mirrored, crop, image_channels(image, visible), visible, view, map_channels(view), from_view)
+
+
+def _shares(drives: Sequence[Drive]) -> Floats:
+    """By length of road. Drives named `place.camera` with the same place count as one."""
+    cameras = Counter(drive.name.partition(".")[0] for drive in drives)
+    weights = []
+    for drive in drives:
+        positions = np.array([frame.map_from_camera.position for frame in drive.frames])
+        length_m = np.linalg.norm(np.diff(positions, axis=0), axis=1).sum()
+        weights.append((1 + length_m / _METRES_PER_PLACE) / cameras[drive.name.partition(".")[0]])
+    return np.array(weights) / sum(weights)
+
+
+def _draw_crop(camera: Camera, rng: Generator) -> Camera:
+    """A pinhole crop around the horizon, where a map has most to show."""
+    width, height = _IMAGE_SIZE
+    focal = np.exp(rng.uniform(*np.log(_FOCAL_PX))) * (1.35 if camera.fx > 600 and rng.random() < 0.15 else 1)
+    half_width = min(camera.width / 2 / camera.fx, 1.2) * focal
+    bottom = (camera.height - camera.cy) / camera.fy * focal
+    middle_x = rng.uniform(-1, 1) * max(half_width - 0.42 * width, 10)
+    middle_y = rng.uniform(-5, max(min(bottom - 0.42 * height, 60), 10))
+    return Camera(width, height, focal, focal, width / 2 - middle_x, height / 2 - middle_y)
+
+
+def _draw_view(crop: Camera, rng: Generator) -> tuple[Pose, Camera]:
+    """A wrong pose, and a camera there that sees about what the crop does.
+
+    The two are shifted against each other at random, or a cell's place in its crop would give its match away.
+    """
+    metres, degrees = _ERRORS[rng.choice(len(_ERRORS), p=_ERROR_SHARES)]
+    error = rng.uniform(-1, 1, 6) * [metres, metres / 2, metres, *[np.radians(degrees)] * 3]
+    crop_from_view = Pose.identity().moved(error)
+    target = 18 * crop.bearings(np.array([crop.width / 2, crop.height / 2]))
+    x, y, z = crop_from_view.inverse().apply(target)
+    width, height = _MAP_SIZE
+    cx, cy = np.array([width / 2 - crop.fx * x / z, height / 2 - crop.fy * y / z]) + rng.uniform(-1, 1, 2) * (26, 20)
+    return crop_from_view, Camera(width, height, crop.fx, crop.fy, cx, cy).scaled(1 / MAP_CELL_PX)
+
+
+def _mirrored(camera: Camera) -> Camera:
+    return replace(camera, cx=camera.width - 1 - camera.cx)
