@@ -29,8 +29,9 @@ class Level:
         return view.scaled(1 / self.cell_px)
 
 
-FINE = Level(cell_px=MAP_CELL_PX, channels=16, patch_cells=8, longest=0.8)
-COARSE = Level(cell_px=8, channels=32, patch_cells=4, longest=1.3)
+FINE = Level(cell_px=MAP_CELL_PX, channels=16, patch_cells=8, longest=1.4)
+COARSE = Level(cell_px=8, channels=32, patch_cells=4, longest=2.0)
+LEVELS = (FINE, COARSE)  # in the order of the towers' outputs
 
 
 @dataclass(frozen=True)

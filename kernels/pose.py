@@ -94,3 +94,20 @@ class Pose:
         """Metres and radians."""
         step = self.step_to(other)
         return float(np.linalg.norm(step[:3])), float(np.linalg.norm(step[3:]))
+
+
+def covariance_in_parent(parent_from_camera: Pose, information: Floats) -> Floats:
+    """From the information on a step in the camera's frame, of which only the lower triangle is read."""
+    turn = np.kron(np.eye(2), parent_from_camera.rotation)
+    values, vectors = np.linalg.eigh(information)
+    root = turn @ vectors / np.sqrt(values.clip(min=1e-9))
+    return root @ root.T
+
+
+@dataclass(frozen=True)
+class Prior:
+    """The true pose is within these bounds of `pose`."""
+
+    pose: Pose
+    radius_m: float
+    angle_rad: float

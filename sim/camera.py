@@ -9,9 +9,10 @@ from numpy.random import Generator
 from edgepose.kernels.arrays import Floats, Image
 from edgepose.kernels.jit import inline, kernel
 from edgepose.kernels.pose import Pose
+from edgepose.kernels.small import Vector, along, dot
 from edgepose.sim.materials import ground_surface, solid_surface
 from edgepose.sim.noise import smooth
-from edgepose.sim.raycast import GROUND, SKY, Vector, along, cast, dot, normal_at
+from edgepose.sim.raycast import GROUND, SKY, cast, normal_at
 from edgepose.sim.scene import Grid, Road, Scene, Solids
 
 

@@ -5,17 +5,13 @@ from typing import Any
 import numpy as np
 
 from edgepose.kernels.jit import inline, kernel
+from edgepose.kernels.small import Vector, along, scaled
 from edgepose.sim.noise import smooth, speckle
-from edgepose.sim.raycast import Vector, along, to_unit_box
+from edgepose.sim.raycast import to_unit_box
 from edgepose.sim.scene import BRICK, CAR_BODY, CAR_CABIN, FACADE, LEAVES, SIGN, SMOOTH, Road
 
 Surface = tuple[Vector, float, float]  # albedo in BGR, LiDAR reflectivity (negative: seldom any return), gloss
 _GLASS = ((0.04, 0.035, 0.03), -1.0, 0.8)
-
-
-@inline
-def _times(colour: Any, gain: float) -> Vector:
-    return (colour[0] * gain, colour[1] * gain, colour[2] * gain)
 
 
 @kernel
@@ -25,10 +21,10 @@ def solid_surface(solid: Any, point: Vector) -> Surface:
     style, material = solid.style, solid.material
     across = (u * solid.half[0]) if abs(v) * solid.half[1] - solid.half[1] > -1e-3 else (v * solid.half[1])
     if material == SMOOTH:
-        return _times(solid.colour, 1.0), solid.reflectivity, 0.0
+        return scaled(solid.colour, 1.0), solid.reflectivity, 0.0
     if material == LEAVES:
         gain = (0.4 + 1.2 * speckle(x * 9, y * 9, z * 9)) * (1 + smooth(x * 1.5, y * 1.5, z * 1.5))
-        return _times(solid.colour, gain), solid.reflectivity * (0.5 + speckle(y * 20, z * 20, x * 20)), 0.0
+        return scaled(solid.colour, gain), solid.reflectivity * (0.5 + speckle(y * 20, z * 20, x * 20)), 0.0
     if material == CAR_CABIN and 0.05 < w < 0.8 and abs(u + 0.1) > 0.04 and not (abs(u) > 0.55 and 0.62 < abs(v) < 0.74):
         return _GLASS
     if material == CAR_BODY:
@@ -39,10 +35,10 @@ def solid_surface(solid: Any, point: Vector) -> Surface:
         if w < -0.65:
             return (0.02, 0.02, 0.02), 0.05, 0.0
     if material in (CAR_BODY, CAR_CABIN):
-        return _times(solid.colour, 1.0), solid.reflectivity, 0.5
+        return scaled(solid.colour, 1.0), solid.reflectivity, 0.5
     if material == SIGN:
         mark = smooth(x * 7, y * 7, z * 7) > 0.1 and max(abs(v), abs(w)) < 0.75
-        return (0.8, 0.8, 0.8) if mark else _times(solid.colour, 1.0), solid.reflectivity, 0.0
+        return (0.8, 0.8, 0.8) if mark else scaled(solid.colour, 1.0), solid.reflectivity, 0.0
 
     shared = 0.5 * style[3] * smooth(x * 0.8, y * 0.8, z * 0.8)
     gain = 1 + shared + 0.7 * style[2] * smooth(x * 6, y * 6, z * 6)
@@ -53,13 +49,13 @@ def solid_surface(solid: Any, point: Vector) -> Surface:
         if pane > 0.2 and edge < 1:
             if edge > 0.85 or abs(bay % 1 - 0.5) < 0.015:
                 return (0.7, 0.7, 0.7), 0.45, 0.0
-            return (_times((0.5, 0.5, 0.5), pane), 0.35, 0.0) if pane > 0.8 else _GLASS
+            return (scaled((0.5, 0.5, 0.5), pane), 0.35, 0.0) if pane > 0.8 else _GLASS
         if z < 0.9 * style[1] or storey % 1 < 0.08 * style[0]:
             gain, shared = 0.55 * gain, shared - 0.3
     elif material == BRICK:
         course = z / (0.1 + 0.3 * style[0])
         gain *= 0.55 if course % 1 < 0.15 else 0.7 + 0.6 * speckle(across * 3 + 0.5 * np.floor(course), course, 0.0)
-    return _times(solid.colour, gain), solid.reflectivity * (1 + shared), 0.0
+    return scaled(solid.colour, gain), solid.reflectivity * (1 + shared), 0.0
 
 
 @kernel
@@ -70,16 +66,16 @@ def ground_surface(road: Road, x: float, y: float) -> Surface:
     plot = speckle(x / 17 + 0.06 * stain, (lateral - road.half_width_m) / (2 * road.half_width_m), road.seed)
     if abs(lateral) > road.half_width_m * (1 + 0.1 * stain) and road.wear > 0:
         if plot < 0.55:
-            return _times((0.04, 0.17, 0.08 + 0.2 * plot), 1 + 2.5 * (grain + stain)), 0.42 + 0.3 * stain, 0.0
-        return _times((0.85, 0.95, 1.0), 0.4 * plot * (1 + grain + stain)), 0.4 * plot * (1 + stain), 0.0
+            return scaled((0.04, 0.17, 0.08 + 0.2 * plot), 1 + 2.5 * (grain + stain)), 0.42 + 0.3 * stain, 0.0
+        return scaled((0.85, 0.95, 1.0), 0.4 * plot * (1 + grain + stain)), 0.4 * plot * (1 + stain), 0.0
 
     if road.paint > 0 and _painted(road, x, lateral):
         paint = road.paint * (1 + grain + stain)
-        return _times((1.0, 1.0, 1.0), road.grey + 0.55 * paint), 0.22 + 0.45 * paint, 0.0
+        return scaled((1.0, 1.0, 1.0), road.grey + 0.55 * paint), 0.22 + 0.45 * paint, 0.0
     patch = speckle(x / 5.3, lateral / 1.7, road.seed + 3)
     repair = road.wear * (12 * patch - 0.45) if patch < 0.06 else 0.0
     gain = road.grey * (1 + grain + stain + repair)
-    return _times((1.0, 0.98, 0.97), gain), 0.22 * (1 + 0.5 * stain + repair * np.sign(plot - 0.2)), 0.1
+    return scaled((1.0, 0.98, 0.97), gain), 0.22 * (1 + 0.5 * stain + repair * np.sign(plot - 0.2)), 0.1
 
 
 @inline

@@ -5,26 +5,12 @@ from typing import Any
 import numpy as np
 
 from edgepose.kernels.jit import inline, kernel
+from edgepose.kernels.small import Vector, along, dot, scaled
 from edgepose.sim.noise import smooth, speckle
 from edgepose.sim.scene import CELL_M, FENCE, LEAVES, Grid, Solids
 
-Vector = tuple[float, float, float]
 GROUND, SKY = -1, -2
 _FAR_M = 250.0
-
-
-@inline
-def dot(a: Any, b: Any) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@inline
-def along(origin: Any, direction: Any, distance: float) -> Vector:
-    return (
-        origin[0] + distance * direction[0],
-        origin[1] + distance * direction[1],
-        origin[2] + distance * direction[2],
-    )
 
 
 @inline
@@ -107,6 +93,6 @@ def normal_at(solid: Any, point: Vector) -> Vector:
         x, y, z = np.trunc(x * 1.000002), np.trunc(y * 1.000002), np.trunc(z * 1.000002)
     else:
         z *= solid.z_weight
-    normal = along((0.0, 0.0, 0.0), solid.axes[0], x / solid.half[0])
+    normal = scaled(solid.axes[0], x / solid.half[0])
     normal = along(along(normal, solid.axes[1], y / solid.half[1]), solid.axes[2], z / solid.half[2])
-    return along((0.0, 0.0, 0.0), normal, 1 / np.sqrt(dot(normal, normal) + 1e-18))
+    return scaled(normal, 1 / np.sqrt(dot(normal, normal) + 1e-18))

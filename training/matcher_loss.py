@@ -19,12 +19,14 @@ _WINDOWS = {FINE: (16, 19), COARSE: (16, 25)}  # rows and columns of shifts
 _STEPS = {FINE: 8, COARSE: 3}
 _MAX_DISTORTION_CELLS = {FINE: 0.9, COARSE: 2.0}
 _OUTLIER_SHARE = 0.03
+_LENGTH_COST = 0.02  # for each sample: keeps a map feature short unless it helps, so that its length is a confidence
 
 
 def patch_losses(sample: Sample, level: Level, map_features: Tensor, image_features: Tensor, mount: Tensor) -> Tensor:
     """For each patch, minus the log of its likelihood over chance: 0 is a guess, and lower is better."""
     camera, (rows, columns) = level.cells(sample.camera), _WINDOWS[level]
-    map_features, image_features = (_Bounded.apply(raw, level.longest) for raw in (map_features, image_features))
+    map_features = _Bounded.apply(map_features, level.longest, _LENGTH_COST)
+    image_features = _Bounded.apply(image_features, level.longest, 0.0)
     visible = sample.visible[:: level.cell_px, :: level.cell_px].copy()
     patches = cut_patches(sample.view, map_features.detach().numpy(), level, _STEPS[level])
     seen = sample.camera_from_view.apply(patches.points)
@@ -67,18 +69,20 @@ class _Bounded(torch.autograd.Function):
     """The estimator's own kernel, with a gradient."""
 
     @staticmethod
-    def forward(context: Any, features: Tensor, longest: float) -> Tensor:
-        context.arguments = (features.detach().float().numpy(), longest)
-        return torch.from_numpy(bounded(*context.arguments))
+    def forward(context: Any, features: Tensor, longest: float, length_cost: float) -> Tensor:
+        context.arguments = (features.detach().float().numpy(), longest, length_cost)
+        return torch.from_numpy(bounded(*context.arguments[:2]))
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        return torch.from_numpy(_bounded_backward(*context.arguments, gradients[0].contiguous().numpy())), None
+        return torch.from_numpy(_bounded_backward(*context.arguments, gradients[0].contiguous().numpy())), None, None
 
 
 @kernel
-def _bounded_backward(features: Floats, longest: float, gradient: Floats) -> Floats:
+def _bounded_backward(features: Floats, longest: float, length_cost: float, gradient: Floats) -> Floats:
+    """Adds the gradient of `length_cost` times the mean of |f|^2 / (1 + |f|^2)."""
     to_features = np.empty_like(features)
+    cost = np.float32(2 * length_cost / (features.shape[0] * features.shape[1]))
     for y in range(features.shape[0]):
         for x in range(features.shape[1]):
             squared, along = np.float32(1), np.float32(0)
@@ -86,8 +90,9 @@ def _bounded_backward(features: Floats, longest: float, gradient: Floats) -> Flo
                 squared += features[y, x, k] * features[y, x, k]
                 along += features[y, x, k] * gradient[y, x, k]
             gain, share = np.float32(longest) / np.sqrt(squared), along / squared
+            shrink = cost / (squared * squared) - gain * share
             for k in range(features.shape[2]):
-                to_features[y, x, k] = gain * (gradient[y, x, k] - share * features[y, x, k])
+                to_features[y, x, k] = gain * gradient[y, x, k] + shrink * features[y, x, k]
     return to_features
 
 

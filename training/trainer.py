@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from edgepose.kernels.patches import COARSE, FINE
+from edgepose.kernels.patches import LEVELS
 from edgepose.maps.atomic import atomic_write
 from edgepose.training.matcher_loss import MOUNT_TERMS, patch_losses
 from edgepose.training.matcher_network import MatcherNetwork
@@ -32,9 +32,9 @@ class Trainer:
         self.samples, self.checkpoint, self.step = samples, checkpoint, 0
         self.network = MatcherNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.mounts = {name: torch.zeros(MOUNT_TERMS, requires_grad=True) for name in inexact}
-        weights = [weight for weight in self.network.parameters() if weight.ndim == 4]
-        others = [weight for weight in self.network.parameters() if weight.ndim != 4]
-        self._optimisers = [Muon(weights, 0.012, 0.03), torch.optim.AdamW(others, 3e-3, weight_decay=0.0)]
+        weights = [module.weight for module in self.network.modules() if type(module) is torch.nn.Conv2d]
+        others = [weight for weight in self.network.parameters() if all(weight is not hidden for hidden in weights)]
+        self._optimisers = [Muon(weights, 0.012, 0.03), torch.optim.AdamW(others, 3e-3, weight_decay=0.01)]
         if checkpoint.exists():
             self._restore(torch.load(checkpoint, weights_only=True))
 
@@ -90,7 +90,7 @@ class Trainer:
             map_levels = self.network.map(torch.from_numpy(np.stack([sample.map for sample in batch])))
         errors = [torch.zeros(MOUNT_TERMS) if mount is None else _MOUNT_UNIT_RAD * mount for mount in mounts]
         losses = []
-        for level, maps, images in zip((FINE, COARSE), map_levels, image_levels, strict=True):
+        for level, maps, images in zip(LEVELS, map_levels, image_levels, strict=True):
             rows = zip(batch, maps.contiguous().unbind(), images.contiguous().unbind(), errors, strict=True)
             each = torch.cat([patch_losses(sample, level, *features, error) for sample, *features, error in rows])
             losses.append(each.sum() / max(len(each), 1))

@@ -1,0 +1,68 @@
+"""What a model folder holds: ONNX files, and a manifest that vouches for them."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from edgepose.errors import EdgeposeError, blame
+from edgepose.kernels.arrays import Floats
+
+VERSION = 1
+FILE_NAME = "manifest.json"
+Precision = Literal["int8", "fp32"]
+_ANSWER_VALUES = 48
+
+
+@dataclass(frozen=True)
+class Graph:
+    name: str
+    precision: Precision
+    file: str
+    sha256: str
+    input: str
+    probe_shape: list[int]  # of the input that gives `known_answer`
+    outputs: list[str]
+    known_answer: list[float]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    training_data: str
+    licence: str
+    graphs: list[Graph]
+
+    def to_json(self) -> bytes:
+        return json.dumps({"version": VERSION, **asdict(self)}, indent=1).encode() + b"\n"
+
+
+def read_graph(folder: Path, name: str, precision: Precision) -> tuple[Graph, bytes]:
+    """The manifest's entry, and the ONNX file once its hash is checked."""
+    with blame(folder / FILE_NAME):
+        fields = json.loads((folder / FILE_NAME).read_bytes())
+        try:
+            if fields["version"] != VERSION:
+                raise ValueError(f"manifest format {fields['version']}, but this edgepose reads format {VERSION}")
+            graphs = {(entry["name"], entry["precision"]): Graph(**entry) for entry in fields["graphs"]}
+            graph = graphs[name, precision]
+        except (KeyError, TypeError):
+            raise ValueError(f"does not describe the {precision} graph `{name}`") from None
+    with blame(folder / graph.file):
+        content = (folder / graph.file).read_bytes()
+    if hashlib.sha256(content).hexdigest() != graph.sha256:
+        raise EdgeposeError(f"{folder / graph.file}: does not have the hash in its manifest; install it again")
+    return graph, content
+
+
+def probe(shape: list[int]) -> Floats:
+    """A fixed input, by a formula and not a generator, so that no library's version changes it."""
+    _, y, x, channel = np.indices(shape)
+    return (0.5 * np.sin(0.02 * x * (y + 3 * channel) + channel) * np.cos(0.3 * y)).astype(np.float32)
+
+
+def answer(outputs: list[Floats]) -> Floats:
+    """A few evenly spaced values of each output."""
+    return np.concatenate([out.flat[np.linspace(0, out.size - 1, _ANSWER_VALUES).astype(int)] for out in outputs])

@@ -1,0 +1,41 @@
+"""The cross-modal matcher: describes an image and a view of the map, so that their features can be correlated."""
+
+from os import PathLike
+from pathlib import Path
+
+from edgepose.kernels.arrays import Bools, Floats, Image
+from edgepose.kernels.channels import image_channels, map_channels
+from edgepose.kernels.correlation import bounded
+from edgepose.kernels.patches import LEVELS, Level
+from edgepose.kernels.zbuffer import MapView
+from edgepose.models.provider import Provider
+from edgepose.models.session import Session
+
+SHIPPED = Path(__file__).parent / "weights" / "matcher"
+SIZE_MULTIPLE_PX = 16  # of an image's sides: the towers halve them four times
+
+Features = dict[Level, Floats]  # (rows, columns, channels) at each level
+
+
+class Matcher:
+    def __init__(self, folder: str | PathLike[str] | None = None, provider: Provider | str = Provider.AUTO) -> None:
+        """From a model folder, or with the shipped weights."""
+        folder = Path(folder or SHIPPED)
+        self._image = Session(folder, "image", Provider(provider))
+        self._map = Session(folder, "map", self._image.provider)
+
+    @property
+    def runs_on(self) -> str:
+        """Such as `cpu (int8)`."""
+        return str(self._image)
+
+    def describe_image(self, image: Image, visible: Bools) -> Features:
+        return _features(self._image, image_channels(image, visible))
+
+    def describe_map(self, view: MapView) -> Features:
+        return _features(self._map, map_channels(view))
+
+
+def _features(session: Session, channels: Floats) -> Features:
+    outputs = session.run(channels[None])
+    return {level: bounded(output[0], level.longest) for level, output in zip(LEVELS, outputs, strict=True)}

@@ -1,0 +1,61 @@
+"""What every estimator returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+
+from edgepose.kernels.arrays import Floats
+from edgepose.kernels.pose import Pose
+
+
+class Status(str, Enum):
+    MEASURED = "measured"
+    INVALID = "invalid"
+
+
+class Reason(str, Enum):
+    """Why a frame has no pose."""
+
+    NO_GUESS = "no_guess"
+    BLANK_IMAGE = "blank_image"
+    EMPTY_MAP = "empty_map"
+    NO_MATCH = "no_match"
+    AMBIGUOUS = "ambiguous"
+    JUMP = "jump"
+
+    @property
+    def explanation(self) -> str:
+        return _EXPLANATIONS[self]
+
+
+_EXPLANATIONS = {
+    Reason.NO_GUESS: "no guess has the image's stamp",
+    Reason.BLANK_IMAGE: "the image shows nothing",
+    Reason.EMPTY_MAP: "almost no map point is in view of the guess, which must be map from camera, with z forward",
+    Reason.NO_MATCH: "the image does not fit the map near the guess",
+    Reason.AMBIGUOUS: "poses far apart fit about equally well",
+    Reason.JUMP: "the best pose is too far from the guess",
+}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    patches: int = 0
+    score: float = 0.0  # log-likelihood over chance, summed over the patches
+    margin: float = 0.0  # the score's lead over the best pose elsewhere
+    stages: int = 0
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A refusal has a reason, and neither pose nor covariance."""
+
+    pose: Pose | None = None  # map_from_camera
+    covariance: Floats | None = None  # 6x6: x, y, z in metres, then turns about the map's axes in radians
+    reason: Reason | None = None
+    evidence: Evidence = Evidence()
+    timings_ms: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def status(self) -> Status:
+        return Status.INVALID if self.pose is None else Status.MEASURED
