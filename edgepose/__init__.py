@@ -1,1 +1,36 @@
-"""Where is the camera? Pose estimation for vehicle computers."""
+"""Works out where a camera is. Names load on first use, so that importing the package starts no compiler or runtime."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from edgepose.errors import EdgeposeError as EdgeposeError
+    from edgepose.kernels.camera import Camera as Camera
+    from edgepose.kernels.pose import Pose as Pose
+    from edgepose.maps.camera_file import read_camera as read_camera
+    from edgepose.maps.lidar_map import LidarMap as LidarMap
+    from edgepose.maps.pose_file import read_poses as read_poses
+    from edgepose.models.matcher import Matcher as Matcher
+    from edgepose.runtime.estimate import Estimate as Estimate
+    from edgepose.runtime.lidar.localizer import Localizer as Localizer
+    from edgepose.runtime.lidar.tracker import Tracker as Tracker
+
+_HOMES = {
+    "Camera": "kernels.camera",
+    "EdgeposeError": "errors",
+    "Estimate": "runtime.estimate",
+    "LidarMap": "maps.lidar_map",
+    "Localizer": "runtime.lidar.localizer",
+    "Matcher": "models.matcher",
+    "Pose": "kernels.pose",
+    "Tracker": "runtime.lidar.tracker",
+    "read_camera": "maps.camera_file",
+    "read_poses": "maps.pose_file",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'edgepose' has no attribute {name!r}")
+    return getattr(import_module(f"edgepose.{_HOMES[name]}"), name)

@@ -12,11 +12,12 @@ class EdgeposeError(Exception):
 @contextmanager
 def blame(path: Path, *also: type[Exception]) -> Iterator[None]:
     """Turn what goes wrong while `path` is read or written into an error that names it."""
+    expected: tuple[type[Exception], ...] = (ValueError, *also)
     try:
         yield
     except OSError as error:
         raise EdgeposeError(f"{path}: {error.strerror or error}") from error
     except UnicodeDecodeError as error:
         raise EdgeposeError(f"{path}: not UTF-8 text") from error
-    except (ValueError, *also) as error:
+    except expected as error:
         raise EdgeposeError(f"{path}: {error}") from error

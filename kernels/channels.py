@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from edgepose.kernels.arrays import Bools, Floats, Image, Ints
-from edgepose.kernels.jit import inline, kernel
+from edgepose.kernels.jit import f32, inline, kernel
 from edgepose.kernels.voxels import VOXEL_M
 from edgepose.kernels.zbuffer import MapView
 
@@ -12,7 +12,6 @@ IMAGE_CHANNELS, MAP_CHANNELS = 4, 8
 
 _LOG_GREY = np.log(np.arange(256, dtype=np.float32) + 8)
 _IMAGE_WINDOW, _MAP_WINDOW = (15, 15), (7, 7)
-_f = np.float32
 
 
 def image_channels(image: Image, visible: Bools) -> Floats:
@@ -33,7 +32,7 @@ def map_channels(view: MapView) -> Floats:
 
 @inline
 def _squash(value: float) -> float:
-    return value / np.sqrt(_f(1) + value * value)
+    return value / np.sqrt(f32(1) + value * value)
 
 
 @kernel
@@ -43,21 +42,21 @@ def _image_channels(image: Image, visible: Bools, log_grey: Floats, contrast: Fl
     for y in range(0, height, 4):
         for x in range(0, width, 4):
             if visible[y, x]:
-                b, g, r = _f(image[y, x, 0]), _f(image[y, x, 1]), _f(image[y, x, 2])
+                b, g, r = f32(image[y, x, 0]), f32(image[y, x, 1]), f32(image[y, x, 2])
                 count, grey = count + 1, grey + log_grey[y, x]
                 blue, red = blue + (b - g) / (b + g + r + 40), red + (r - g) / (b + g + r + 40)
-    mean_grey, mean_blue, mean_red = _f(grey / count), _f(blue / count), _f(red / count)
+    mean_grey, mean_blue, mean_red = f32(grey / count), f32(blue / count), f32(red / count)
 
     channels = np.empty((height, width, IMAGE_CHANNELS), np.float32)
     out, bgr, shown = channels.reshape(-1), image.reshape(-1), visible.reshape(-1)
     greys, contrasts, spreads = log_grey.reshape(-1), contrast.reshape(-1), spread.reshape(-1)
     for i in range(height * width):
-        b, g, r, gain = _f(bgr[3 * i]), _f(bgr[3 * i + 1]), _f(bgr[3 * i + 2]), _f(shown[i])
-        per_light = _f(1) / (b + g + r + _f(40))
-        out[4 * i] = gain * _squash(_f(0.6) * contrasts[i] / (spreads[i] + _f(0.04)))
-        out[4 * i + 1] = gain * _squash(_f(0.6) * (greys[i] - mean_grey))
-        out[4 * i + 2] = gain * _squash(_f(4) * ((b - g) * per_light - mean_blue))
-        out[4 * i + 3] = gain * _squash(_f(4) * ((r - g) * per_light - mean_red))
+        b, g, r, gain = f32(bgr[3 * i]), f32(bgr[3 * i + 1]), f32(bgr[3 * i + 2]), f32(shown[i])
+        per_light = f32(1) / (b + g + r + f32(40))
+        out[4 * i] = gain * _squash(f32(0.6) * contrasts[i] / (spreads[i] + f32(0.04)))
+        out[4 * i + 1] = gain * _squash(f32(0.6) * (greys[i] - mean_grey))
+        out[4 * i + 2] = gain * _squash(f32(4) * ((b - g) * per_light - mean_blue))
+        out[4 * i + 3] = gain * _squash(f32(4) * ((r - g) * per_light - mean_red))
     return channels
 
 
@@ -80,14 +79,14 @@ def _map_channels(raw: Floats, blurred: Floats, voxel_px_m: float, has_intensity
     out, own, around = channels.reshape(-1), raw.reshape(-1), blurred.reshape(-1)
     for i in range(raw.shape[0] * raw.shape[1]):
         valid, inverse, height, shade = own[4 * i], own[4 * i + 1], own[4 * i + 2], own[4 * i + 3]
-        share, voxel_px, shaded = around[4 * i] + _f(1e-6), inverse * _f(voxel_px_m), valid * _f(has_intensity)
-        relief = inverse * share / (abs(around[4 * i + 1]) + _f(1e-6)) - _f(1)  # zero on any plane
+        share, voxel_px, shaded = around[4 * i] + f32(1e-6), inverse * f32(voxel_px_m), valid * f32(has_intensity)
+        relief = inverse * share / (abs(around[4 * i + 1]) + f32(1e-6)) - f32(1)  # zero on any plane
         out[8 * i] = valid
-        out[8 * i + 1] = valid * (voxel_px - _f(1)) / (voxel_px + _f(1))
-        out[8 * i + 2] = valid * _squash(_f(3) * relief)
-        out[8 * i + 3] = valid * _squash(_f(30) * relief)
-        out[8 * i + 4] = valid * _squash(_f(0.4) * height)
-        out[8 * i + 5] = valid * _squash(_f(10) * (height - around[4 * i + 2] / share))
-        out[8 * i + 6] = shaded * (_f(0.15) + _f(0.85) * shade)
-        out[8 * i + 7] = shaded * _squash(_f(2.5) * (shade - around[4 * i + 3] / share))
+        out[8 * i + 1] = valid * (voxel_px - f32(1)) / (voxel_px + f32(1))
+        out[8 * i + 2] = valid * _squash(f32(3) * relief)
+        out[8 * i + 3] = valid * _squash(f32(30) * relief)
+        out[8 * i + 4] = valid * _squash(f32(0.4) * height)
+        out[8 * i + 5] = valid * _squash(f32(10) * (height - around[4 * i + 2] / share))
+        out[8 * i + 6] = shaded * (f32(0.15) + f32(0.85) * shade)
+        out[8 * i + 7] = shaded * _squash(f32(2.5) * (shade - around[4 * i + 3] / share))
     return channels

@@ -1,81 +1,100 @@
 """Slides patches of the map's features over the image's features."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from edgepose.kernels.arrays import Bools, Floats, Ints
-from edgepose.kernels.jit import inline, kernel
+from edgepose.kernels.jit import kernel
 
-ROW = 128  # values in one row of a patch, at either level. A constant, so that the loops unroll into vector registers.
-_TOGETHER = 4
+BLOCK_ROWS, BLOCK_COLUMNS = 8, 16  # Scores are summed in blocks of this size, which fit the vector registers.
+_PATCH_ROWS = 4  # A patch's side is a multiple of this.
+_MAX_PATCH = 8
+_PAD_Y, _PAD_X = BLOCK_ROWS + _MAX_PATCH, BLOCK_COLUMNS + _MAX_PATCH
 
 
 @kernel
-def bounded(features: Floats, longest: float) -> Floats:
-    """Each cell's feature f, as `longest * f / sqrt(1 + f.f)`."""
+def to_planes(features: Floats) -> Floats:
+    """An image's (height, width, channels) features as `correlate` reads them: row, channel, column, with a border."""
     height, width, channels = features.shape
-    shortened = np.empty_like(features)
-    source, target = features.reshape(-1), shortened.reshape(-1)
-    for cell in range(height * width):
-        start, squared = np.uint64(cell * channels), np.float32(1)
-        for k in range(np.uint64(channels)):
-            squared += source[start + k] * source[start + k]
-        gain = np.float32(longest) / np.sqrt(squared)
-        for k in range(np.uint64(channels)):
-            target[start + k] = gain * source[start + k]
-    return shortened
+    planes = np.zeros((height + 2 * _PAD_Y, channels, width + 2 * _PAD_X), np.float32)
+    for y in range(height):
+        for channel in range(channels):
+            line = planes[y + _PAD_Y, channel, _PAD_X:]
+            for x in range(width):
+                line[x] = features[y, x, channel]
+    return planes
 
 
 @kernel
-def correlate(map_features: Floats, image_features: Floats, corners: Ints, starts: Ints, rows: int, columns: int) -> Floats:
-    """`scores[i, y, x]`: the dot product of patch i with the image's patch whose corner is `starts[i] + (x, y)`.
+def correlate(
+    features: Floats, planes: Floats, corners: Ints, starts: Ints, size: int, rows: int, columns: int
+) -> Floats:
+    """`scores[i, y, x]`: the dot product of the map's patch i with the image's patch at `starts[i] + (x, y)`.
 
-    Features are (height, width, channels). They count as zero beyond the image.
+    The map's `features` are (height, width, channels). The image counts as zero beyond its edges.
     """
-    height, width, channels = image_features.shape
-    size = ROW // channels
-    length = size * ROW
+    if rows % BLOCK_ROWS or columns % BLOCK_COLUMNS or size % _PATCH_ROWS or size > _MAX_PATCH:
+        raise ValueError("windows and patches must be whole blocks")
+    height, width = planes.shape[0] - 2 * _PAD_Y, planes.shape[2] - 2 * _PAD_X
     scores = np.zeros((len(corners), rows, columns), np.float32)
-    patch = np.empty(length, np.float32)
-    strip = np.zeros((rows + size + _TOGETHER) * ROW, np.float32)
     for i in range(len(corners)):
-        left, top = starts[i, 0], starts[i, 1]
-        for row in range(size):
-            _copy(patch[row * ROW :], map_features[corners[i, 1] + row].reshape(-1), corners[i, 0] * channels)
-        first, end = max(1 - size - top, 0), min(height - top, rows)
-        for x in range(max(1 - size - left, 0), min(width - left, columns)):
-            # In a strip as wide as the patch, each step down is a step along memory, and a score is one dot product.
-            for y in range(first, end + size - 1):
-                if 0 <= top + y < height:
-                    _copy(strip[y * ROW :], image_features[top + y].reshape(-1), (left + x) * channels)
-                else:
-                    strip[y * ROW : (y + 1) * ROW] = 0
-            for y in range(first, end, _TOGETHER):
-                sums = _four_dots(patch, strip[y * ROW :])
-                for k in range(min(_TOGETHER, end - y)):
-                    scores[i, y + k, x] = sums[k]
+        for y in range(0, rows, BLOCK_ROWS):
+            for x in range(0, columns, BLOCK_COLUMNS):
+                left, top = starts[i, 0] + x, starts[i, 1] + y
+                if -_PAD_X <= left < width and -_PAD_Y <= top < height:
+                    for row in range(0, size, _PATCH_ROWS):
+                        patch = features[corners[i, 1] + row :, corners[i, 0] : corners[i, 0] + size]
+                        _add_block(scores[i, y:, x:], patch, planes[top + row + _PAD_Y :, :, left + _PAD_X :])
     return scores
 
 
-@inline
-def _copy(target: Floats, line: Floats, start: int) -> None:
-    if start >= 0 and start + ROW <= len(line):
-        source = line[start:]
-        for k in range(ROW):
-            target[k] = source[k]
-    else:
-        for k in range(ROW):
-            target[k] = line[start + k] if 0 <= start + k < len(line) else 0
+@intrinsic  # type: ignore[untyped-decorator]
+def _add_block(_: Any, scores: Any, patch: Any, planes: Any) -> Any:
+    """`scores[y, x] += patch[row, column, channel] * planes[y + row, channel, x + column]`, summed.
 
+    It covers one block of scores and `_PATCH_ROWS` rows. It is written as LLVM vectors, for any processor, because
+    the auto-vectoriser does not keep the block in registers, which makes plain loops five times slower.
+    """
 
-@inline
-def _four_dots(patch: Floats, strip: Floats) -> tuple[float, float, float, float]:
-    a = b = c = d = np.float32(0)
-    for k in range(len(patch)):
-        a += patch[k] * strip[k]
-        b += patch[k] * strip[k + ROW]
-        c += patch[k] * strip[k + 2 * ROW]
-        d += patch[k] * strip[k + 3 * ROW]
-    return a, b, c, d
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        kinds = signature.args
+        arrays = [
+            context.make_array(kind)(context, builder, value) for kind, value in zip(kinds, arguments, strict=True)
+        ]
+        vector = ir.VectorType(ir.FloatType(), BLOCK_COLUMNS)
+        first_lane = ir.Constant(ir.VectorType(ir.IntType(32), BLOCK_COLUMNS), None)
+
+        def address(which: int, *indices: Any) -> Any:
+            values = [context.get_constant(types.intp, i) if isinstance(i, int) else i for i in indices]
+            return cgutils.get_item_pointer(context, builder, kinds[which], arrays[which], values)
+
+        def vector_at(which: int, *indices: Any) -> Any:
+            return builder.bitcast(address(which, *indices), vector.as_pointer())
+
+        sums = [
+            cgutils.alloca_once_value(builder, builder.load(vector_at(0, y, 0), align=4)) for y in range(BLOCK_ROWS)
+        ]
+        _, columns, channels = cgutils.unpack_tuple(builder, arrays[1].shape)
+        with cgutils.loop_nest(builder, [channels, columns], columns.type) as (channel, column):
+            lines = [
+                builder.load(vector_at(2, y, channel, column), align=4) for y in range(BLOCK_ROWS + _PATCH_ROWS - 1)
+            ]
+            for row in range(_PATCH_ROWS):
+                weight = builder.load(address(1, row, column, channel))
+                weights = builder.insert_element(ir.Constant(vector, None), weight, ir.IntType(32)(0))
+                weights = builder.shuffle_vector(weights, weights, first_lane)
+                for y, total in enumerate(sums):
+                    product = builder.fmul(weights, lines[y + row], flags=["contract"])
+                    builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+        for y, total in enumerate(sums):
+            builder.store(builder.load(total), vector_at(0, y, 0), align=4)
+
+    return types.void(scores, patch, planes), generate
 
 
 @kernel
@@ -84,7 +103,9 @@ def in_sight(visible: Bools, origins: Floats, rows: int, columns: int) -> Bools:
     inside = np.zeros((len(origins), rows, columns), np.bool_)
     for i in range(len(origins)):
         left, top = int(np.floor(origins[i, 0] + 0.5)), int(np.floor(origins[i, 1] + 0.5))
+        first, end = max(-left, 0), min(visible.shape[1] - left, columns)
         for y in range(max(-top, 0), min(visible.shape[0] - top, rows)):
-            for x in range(max(-left, 0), min(visible.shape[1] - left, columns)):
-                inside[i, y, x] = visible[top + y, left + x]
+            source, target = visible[top + y, left + first :], inside[i, y, first:]
+            for x in range(end - first):
+                target[x] = source[x]
     return inside

@@ -31,10 +31,19 @@ def p3p(bearings: Triple, points: Triple, transforms: Floats) -> int:
     mix = _singular_mix(first, second)
     conic = second if abs(mix) < 1 else first  # the one less like the pair of lines
     count = 0
-    for line in _lines((along(first[0], second[0], mix), along(first[1], second[1], mix), along(first[2], second[2], mix))):
+    for line in _lines(
+        (along(first[0], second[0], mix), along(first[1], second[1], mix), along(first[2], second[2], mix))
+    ):
         # The line's points are start + t * direction, in homogeneous coordinates.
-        start, direction = (-line[0] * line[2], -line[1] * line[2], line[0] ** 2 + line[1] ** 2), (-line[1], line[0], 0.0)
-        square, linear, constant = _form(conic, direction, direction), _form(conic, start, direction), _form(conic, start, start)
+        start, direction = (
+            (-line[0] * line[2], -line[1] * line[2], line[0] ** 2 + line[1] ** 2),
+            (-line[1], line[0], 0.0),
+        )
+        square, linear, constant = (
+            _form(conic, direction, direction),
+            _form(conic, start, direction),
+            _form(conic, start, start),
+        )
         if not linear * linear >= square * constant:
             continue
         larger = -linear - np.copysign(np.sqrt(linear * linear - square * constant), linear)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from edgepose.kernels.arrays import Floats, Ints
+from edgepose.kernels.arrays import Bools, Floats, Ints
 from edgepose.kernels.camera import Camera
 from edgepose.kernels.jit import kernel
 from edgepose.kernels.zbuffer import MapView
@@ -23,14 +23,17 @@ class Level:
     cell_px: int
     channels: int
     patch_cells: int
-    longest: float  # bound on a feature's length, which is its confidence
+    unseen: float  # the likelihood granted to a patch outside the image, lest poses win by seeing more patches
 
     def cells(self, view: Camera) -> Camera:
         return view.scaled(1 / self.cell_px)
 
+    def at_cells(self, pixels: Bools) -> Bools:
+        return np.ascontiguousarray(pixels[:: self.cell_px, :: self.cell_px])
 
-FINE = Level(cell_px=MAP_CELL_PX, channels=16, patch_cells=8, longest=1.4)
-COARSE = Level(cell_px=8, channels=32, patch_cells=4, longest=2.0)
+
+FINE = Level(cell_px=MAP_CELL_PX, channels=16, patch_cells=8, unseen=1.5)
+COARSE = Level(cell_px=8, channels=32, patch_cells=4, unseen=5.0)
 LEVELS = (FINE, COARSE)  # in the order of the towers' outputs
 
 

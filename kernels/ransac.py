@@ -42,8 +42,8 @@ def solve_pose(
     order, rays, offsets, centre = _shuffled(_doubles(bearings), _doubles(points), seed)
     if len(order) < MIN_INLIERS:
         return None
-    transform, *bounds = _bounds(prior, centre)
-    iterations = _search(transform, rays, offsets, threshold_rad, *bounds, confidence, max_iterations, seed)
+    transform, radius_m, angle_rad = _bounds(prior, centre)
+    iterations = _search(transform, rays, offsets, threshold_rad, radius_m, angle_rad, confidence, max_iterations, seed)
     information = refine(transform, rays, offsets, threshold_rad, 20)
     inliers = np.zeros(len(points), np.bool_)
     inliers[order] = find_inliers(transform, rays, offsets, threshold_rad)
@@ -59,6 +59,8 @@ def draw_poses(bearings: Floats, points: Floats, weights: Floats, prior: Prior, 
 
     Matches are drawn in proportion to their `weights`. The prior comes first.
     """
+    if len(weights) < 3:
+        return _bounds(prior, np.zeros(3))[0][None]
     lottery = np.searchsorted(np.cumsum(weights), (np.arange(4096) + 0.5) / 4096 * weights.sum())
     rays, offsets = (np.ascontiguousarray(array[lottery].T, np.float32) for array in (bearings, points))
     return _draw_all(rays, offsets, *_bounds(prior, np.zeros(3)), draws, seed)
@@ -86,7 +88,7 @@ def _shuffled(bearings: Floats, points: Floats, seed: int) -> tuple[Ints, Floats
     """The finite matches in random order, so that the first few are a fair preview, and centred, to fit float32."""
     state, order, count = np.full(1, seed + 1), np.empty(len(points), np.int64), 0
     for i in range(len(points)):
-        if np.isfinite(dot(bearings[i], points[i])):
+        if abs(dot(bearings[i], points[i])) < np.inf:
             place = _random_below(state, count + 1)
             order[count] = order[place]
             order[place], count = i, count + 1
@@ -112,7 +114,9 @@ def _three(array: Floats, i: int, j: int, k: int) -> Triple:
 
 
 @kernel
-def _draw(bearings: Floats, points: Floats, prior: Floats, radius_m: float, angle: float, state: Ints, out: Floats) -> int:
+def _draw(
+    bearings: Floats, points: Floats, prior: Floats, radius_m: float, angle: float, state: Ints, out: Floats
+) -> int:
     """Solves one random triple, writes the poses that fit the prior to `out`, and returns how many."""
     count = points.shape[1]
     i, j, k = _random_below(state, count), _random_below(state, count), _random_below(state, count)
@@ -121,7 +125,9 @@ def _draw(bearings: Floats, points: Floats, prior: Floats, radius_m: float, angl
         trace, squared_m = 0.0, 0.0
         for axis in range(3):
             trace += dot(column(out[n], axis), column(prior, axis))
-            squared_m += (dot(column(out[n], axis), column(out[n], 3)) - dot(column(prior, axis), column(prior, 3))) ** 2
+            squared_m += (
+                dot(column(out[n], axis), column(out[n], 3)) - dot(column(prior, axis), column(prior, 3))
+            ) ** 2
         if squared_m <= radius_m**2 and trace >= 1 + 2 * np.cos(angle) - 1e-9:
             _assign(out[kept], out[n])
             kept += 1
@@ -136,7 +142,9 @@ def _assign(target: Floats, source: Floats) -> None:
 
 
 @kernel
-def _draw_all(bearings: Floats, points: Floats, prior: Floats, radius_m: float, angle: float, draws: int, seed: int) -> Floats:
+def _draw_all(
+    bearings: Floats, points: Floats, prior: Floats, radius_m: float, angle: float, draws: int, seed: int
+) -> Floats:
     state, transforms, count = np.full(1, seed + 1), np.empty((4 * draws + 1, 3, 4)), 1
     _assign(transforms[0], prior)
     for _ in range(draws):

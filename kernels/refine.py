@@ -6,28 +6,27 @@ Bearings and points are float32, (3, n), so that every loop runs on vector regis
 import numpy as np
 
 from edgepose.kernels.arrays import Bools, Floats
-from edgepose.kernels.jit import inline, kernel
+from edgepose.kernels.jit import f32, inline, kernel
 from edgepose.kernels.small import Vector, as_float32, column, cross, dot, solve_symmetric, take_step, transformed
 
-_f = np.float32
 _CONVERGED = 1e-3  # of the threshold
 
 
 @inline
 def _squared_error(bearing: Vector, point: Vector) -> float:
     off = cross(bearing, point)
-    return dot(off, off) / dot(point, point) if dot(bearing, point) > 0 else _f(1)
+    return dot(off, off) / dot(point, point) if dot(bearing, point) > 0 else f32(1)
 
 
 @kernel
 def score(transform: Floats, bearings: Floats, points: Floats, count: int, threshold: float) -> tuple[float, int]:
     """The truncated squared error (MSAC) and the number of inliers, over the first `count` matches."""
-    matrix, limit = as_float32(transform), _f(threshold**2)
-    cost, inliers = _f(0), _f(0)
+    matrix, limit = as_float32(transform), f32(threshold**2)
+    cost, inliers = f32(0), f32(0)
     for i in range(count):
         error = _squared_error(column(bearings, i), transformed(matrix, column(points, i)))
         cost += error if error < limit else limit
-        inliers += _f(1) if error < limit else _f(0)
+        inliers += f32(1) if error < limit else f32(0)
     return float(cost), int(inliers)
 
 
@@ -35,7 +34,7 @@ def score(transform: Floats, bearings: Floats, points: Floats, count: int, thres
 def find_inliers(transform: Floats, bearings: Floats, points: Floats, threshold: float) -> Bools:
     matrix, inliers = as_float32(transform), np.empty(points.shape[1], np.bool_)
     for i in range(len(inliers)):
-        inliers[i] = _squared_error(column(bearings, i), transformed(matrix, column(points, i))) < _f(threshold**2)
+        inliers[i] = _squared_error(column(bearings, i), transformed(matrix, column(points, i))) < f32(threshold**2)
     return inliers
 
 
@@ -67,20 +66,24 @@ def refine(transform: Floats, bearings: Floats, points: Floats, threshold: float
 @kernel
 def _linearise(transform: Floats, bearings: Floats, points: Floats, cutoff: float, rows: Floats) -> float:
     """Three rows for each match, of which two are independent: the residual is bearing x point / |point|."""
-    matrix, count, per_cutoff = as_float32(transform), points.shape[1], _f(cutoff**-2)
+    matrix, count, per_cutoff = as_float32(transform), points.shape[1], f32(cutoff**-2)
     weights = np.empty(count, np.float32)
-    total = _f(0)
+    total = f32(0)
     for i in range(count):
         point = transformed(matrix, column(points, i))
-        root_weight = _f(1) - _squared_error(column(bearings, i), point) * per_cutoff
-        weights[i] = root_weight / np.sqrt(dot(point, point)) if root_weight > 0 else _f(0)
-        total += root_weight * root_weight if root_weight > 0 else _f(0)
+        root_weight = f32(1) - _squared_error(column(bearings, i), point) * per_cutoff
+        weights[i] = root_weight / np.sqrt(dot(point, point)) if root_weight > 0 else f32(0)
+        total += root_weight * root_weight if root_weight > 0 else f32(0)
     for k in range(3):
-        axis, start = (_f(k == 0), _f(k == 1), _f(k == 2)), np.uint64(k * count)
+        axis, start = (f32(k == 0), f32(k == 1), f32(k == 2)), np.uint64(k * count)
         for i in range(count):
             point, across = transformed(matrix, column(points, i)), cross(axis, column(bearings, i))
             turn, at = cross(point, across), start + np.uint64(i)
-            rows[0, at], rows[1, at], rows[2, at] = weights[i] * across[0], weights[i] * across[1], weights[i] * across[2]
+            rows[0, at], rows[1, at], rows[2, at] = (
+                weights[i] * across[0],
+                weights[i] * across[1],
+                weights[i] * across[2],
+            )
             rows[3, at], rows[4, at], rows[5, at] = weights[i] * turn[0], weights[i] * turn[1], weights[i] * turn[2]
             rows[6, at] = -weights[i] * dot(across, point)
     return float(total)
@@ -88,7 +91,7 @@ def _linearise(transform: Floats, bearings: Floats, points: Floats, cutoff: floa
 
 @kernel
 def _inner(a: Floats, b: Floats) -> float:
-    total = _f(0)
+    total = f32(0)
     for i in range(len(a)):
         total += a[i] * b[i]
     return total

@@ -30,7 +30,11 @@ def scaled(a: Any, gain: float) -> Vector:
 
 @inline
 def along(origin: Any, direction: Any, distance: float) -> Vector:
-    return (origin[0] + distance * direction[0], origin[1] + distance * direction[1], origin[2] + distance * direction[2])
+    return (
+        origin[0] + distance * direction[0],
+        origin[1] + distance * direction[1],
+        origin[2] + distance * direction[2],
+    )
 
 
 @inline
@@ -92,6 +96,8 @@ def take_step(transform: Floats, step: Floats) -> None:
     gain = 2 / (1 + dot(half, half))  # Cayley's form is an exact rotation, with no trigonometry.
     for j in range(4):
         turn = cross(half, column(transform, j))
-        transform[0, j], transform[1, j], transform[2, j] = along(column(transform, j), along(turn, cross(half, turn), 1.0), gain)
+        transform[0, j], transform[1, j], transform[2, j] = along(
+            column(transform, j), along(turn, cross(half, turn), 1.0), gain
+        )
     for i in range(3):
         transform[i, 3] += step[i]

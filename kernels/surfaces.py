@@ -3,20 +3,35 @@
 Keeping the whole surface, and not only its peak, lets an edge hold a pose in one direction and leave the other free.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from edgepose.kernels.arrays import Bools, Floats, Ints
 from edgepose.kernels.camera import Camera
-from edgepose.kernels.correlation import correlate, in_sight
-from edgepose.kernels.jit import inline, kernel
-from edgepose.kernels.patches import Patches
+from edgepose.kernels.correlation import correlate, in_sight, to_planes
+from edgepose.kernels.jit import f32, inline, kernel
+from edgepose.kernels.patches import Level, Patches
 from edgepose.kernels.small import as_float32, column, cross, solve_symmetric, take_step, transformed
 
 OUTLIER_SHARE = 0.15  # of patches, whose true place their surface knows nothing about
 _UNSEARCHED = 0.5  # the likelihood of a place beyond a patch's window
+_LEAST_PEAK = 6.0  # above any level's `unseen`
 _NEAR_M = 0.5
+
+
+@dataclass(frozen=True)
+class ImageFeatures:
+    level: Level
+    cells: Camera
+    planes: Floats
+    visible: Bools
+
+    @staticmethod
+    def of(features: Floats, level: Level, view: Camera, visible: Bools) -> "ImageFeatures":
+        """From a tower's features, and the pixels of the `view` that are `visible`."""
+        return ImageFeatures(level, level.cells(view), to_planes(features), level.at_cells(visible))
 
 
 class Surfaces(NamedTuple):
@@ -29,50 +44,55 @@ class Surfaces(NamedTuple):
 def match_patches(
     patches: Patches,
     map_features: Floats,
-    image_features: Floats,
-    visible: Bools,
-    cells: Camera,
-    reach: tuple[int, int],
-    sharpness: float,
+    image: ImageFeatures,
+    window: tuple[int, int],
 ) -> Surfaces:
-    """Search `reach` cells along x and y from where the image's `cells` would see each patch from the view's pose."""
-    columns, rows = 2 * reach[0] + 1, 2 * reach[1] + 2
+    """Search a `window` of columns and rows around where the image would show each patch from the view's pose."""
+    cells, (columns, rows) = image.cells, window
     expected = cells.fx * patches.points[:, :2] / patches.points[:, 2:] + (cells.cx, cells.cy)
-    first_shift = np.rint(expected - patches.anchors).astype(np.int64) - reach
+    first_shift = np.rint(expected - patches.anchors - (columns / 2 - 0.4, rows / 2 - 0.4)).astype(np.int64)
     origins = patches.anchors + first_shift
-    scores = correlate(map_features, image_features, patches.corners, patches.corners + first_shift, rows, columns)
-    inside = in_sight(visible, origins, rows, columns)
-    _to_logits(scores, inside, sharpness)
+    scores = correlate(
+        map_features,
+        image.planes,
+        patches.corners,
+        patches.corners + first_shift,
+        image.level.patch_cells,
+        rows,
+        columns,
+    )
+    inside = in_sight(image.visible, origins, rows, columns)
+    _to_logits(scores, inside)
     likelihood = np.exp(scores, out=scores)  # NumPy's exponential is vectorised, and Numba's is not.
-    _normalise(likelihood, inside)
+    _normalise(likelihood, inside, image.level.unseen)
     points, origins = (np.ascontiguousarray(a.T, np.float32) for a in (patches.points, origins - (cells.cx, cells.cy)))
     return Surfaces(points, origins, float(cells.fx), likelihood)
 
 
 @kernel
-def _to_logits(scores: Floats, inside: Bools, sharpness: float) -> None:
+def _to_logits(scores: Floats, inside: Bools) -> None:
     """At most 0 and at least -30, so that their exponentials neither overflow nor turn denormal."""
     for i in range(len(scores)):
         values, seen = scores[i].reshape(-1), inside[i].reshape(-1)
         for k in range(len(values)):
-            values[k] = max(np.float32(sharpness) * values[k] + np.float32(1000), np.float32(0)) if seen[k] else np.float32(0)
+            values[k] = max(values[k] + f32(1000), f32(0)) if seen[k] else f32(0)
         most = values[_largest(values)]
         for k in range(len(values)):
-            values[k] = max(values[k] - most, np.float32(-30))
+            values[k] = max(values[k] - most, f32(-30))
 
 
 @kernel
-def _normalise(likelihood: Floats, inside: Bools) -> None:
-    """To a mean of one over the image. A place outside it is no evidence either way."""
+def _normalise(likelihood: Floats, inside: Bools, unseen: float) -> None:
+    """To a mean of one over the image."""
     for i in range(len(likelihood)):
         values, seen = likelihood[i].reshape(-1), inside[i].reshape(-1)
-        total, count = np.float32(1e-30), np.float32(0)
+        total, count = f32(1e-30), f32(0)
         for k in range(len(values)):
-            total += values[k] if seen[k] else np.float32(0)
-            count += np.float32(seen[k])
-        gain = np.float32(1 - OUTLIER_SHARE) * count / total
+            total += values[k] if seen[k] else f32(0)
+            count += f32(seen[k])
+        gain = f32(1 - OUTLIER_SHARE) * count / total
         for k in range(len(values)):
-            values[k] = gain * values[k] + np.float32(OUTLIER_SHARE) if seen[k] else np.float32(1)
+            values[k] = gain * values[k] + f32(OUTLIER_SHARE) if seen[k] else f32(unseen)
 
 
 @kernel
@@ -85,7 +105,7 @@ def find_peaks(surfaces: Surfaces, each: int) -> tuple[Ints, Floats, Floats]:
         left = surfaces.likelihood[i].copy()
         for _ in range(each):
             top, centre = divmod(_largest(left.reshape(-1)), columns)
-            if left[top, centre] < 2:
+            if left[top, centre] < _LEAST_PEAK:
                 break
             total, u, v = 0.0, 0.0, 0.0
             for y in range(max(top - 2, 0), min(top + 3, rows)):
@@ -116,19 +136,24 @@ def _largest(values: Floats) -> int:
 def score_poses(surfaces: Surfaces, transforms: Floats) -> Floats:
     """The log-likelihood over chance of each `camera_from_view` (m, 3, 4), summed over the patches."""
     count, rows, columns = surfaces.likelihood.shape
-    points, origins, focal, likelihood = surfaces.points, surfaces.origins, np.float32(surfaces.focal), surfaces.likelihood
+    points, origins, focal, likelihood = (
+        surfaces.points,
+        surfaces.origins,
+        f32(surfaces.focal),
+        surfaces.likelihood,
+    )
     scores, xs, ys = np.zeros(len(transforms)), np.empty(count, np.float32), np.empty(count, np.float32)
     for n in range(len(transforms)):
         matrix = as_float32(transforms[n])
         for i in range(count):
             x, y, z = transformed(matrix, column(points, i))
-            xs[i] = focal * x / z - origins[0, i] if z > _NEAR_M else np.float32(-1)
+            xs[i] = focal * x / z - origins[0, i] if z > _NEAR_M else f32(-1)
             ys[i] = focal * y / z - origins[1, i]
         product = 1.0
         for i in range(count):
             if 0 <= xs[i] < columns - 1 and 0 <= ys[i] < rows - 1:
                 u, v = np.uint32(xs[i]), np.uint32(ys[i])
-                right, down = xs[i] - np.float32(u), ys[i] - np.float32(v)
+                right, down = xs[i] - f32(u), ys[i] - f32(v)
                 upper = likelihood[i, v, u] + right * (likelihood[i, v, u + 1] - likelihood[i, v, u])
                 lower = likelihood[i, v + 1, u] + right * (likelihood[i, v + 1, u + 1] - likelihood[i, v + 1, u])
                 product *= upper + down * (lower - upper)

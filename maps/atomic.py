@@ -7,17 +7,25 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from edgepose.errors import EdgeposeError, blame
+from edgepose.errors import blame
+
+
+def check_writable(path: Path) -> None:
+    """For use before long work, too. Makes the folder if it is missing."""
+    with blame(path):
+        if path.exists() and not path.is_file():
+            raise ValueError("is a folder or a device; name a file to write")
+        path.resolve().parent.mkdir(parents=True, exist_ok=True)
+        if not os.access(path.resolve().parent, os.W_OK):
+            raise ValueError("its folder is not writable")
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """The file takes the place of `path` only when the block ends without an error."""
+    check_writable(path)
     with blame(path):
-        if path.exists() and not path.is_file():
-            raise EdgeposeError(f"{path}: is a folder or a device; name a file to write")
         target = path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
         try:
             with partial.open("xb") as file:

@@ -1,5 +1,6 @@
 """Reads and writes a camera's calibration, as ROS camera_info YAML."""
 
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,12 @@ _MODEL_OF_LENS: dict[Lens, str] = {
     "rational": "rational_polynomial",
     "fisheye": "equidistant",
 }
-_LENS_OF_MODEL: dict[str, Lens] = {"fisheye": "fisheye"} | {model: lens for lens, model in _MODEL_OF_LENS.items()}
+_LENS_OF_MODEL: dict[str, Lens] = {model: lens for lens, model in _MODEL_OF_LENS.items()} | {"fisheye": "fisheye"}
 
 
-def read_camera(path: Path) -> Camera:
+def read_camera(file: str | PathLike[str]) -> Camera:
     """The raw camera: rectification and projection matrices are not applied."""
+    path = Path(file)
     with blame(path, yaml.YAMLError, RecursionError, OverflowError):
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"over {MAX_BYTES:,} bytes, which is too large for a calibration")

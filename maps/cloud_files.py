@@ -1,7 +1,8 @@
 """Reads point clouds: LAS, LAZ, PCD, PLY and KITTI scans."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,10 @@ def _read_las(path: Path) -> Iterator[Cloud]:
 def _read_pcd(path: Path) -> Iterator[Cloud]:
     from pypcd4 import PointCloud
 
-    yield _from_columns(np.atleast_1d(PointCloud.from_path(path).pc_data))
+    cloud = PointCloud.from_path(path)
+    if cloud.pc_data.size != cloud.metadata.points:
+        raise ValueError(f"it holds {cloud.pc_data.size:,} points, but its header says {cloud.metadata.points:,}")
+    yield _from_columns(cloud.pc_data.dtype.names, cloud.pc_data)
 
 
 def _read_ply(path: Path) -> Iterator[Cloud]:
@@ -52,8 +56,7 @@ def _read_ply(path: Path) -> Iterator[Cloud]:
 
     with path.open("rb") as file:
         vertices = load_ply(file, skip_materials=True)["metadata"]["_ply_raw"]["vertex"]
-    names = [name for name in vertices["properties"] if name.lower() in ("x", "y", "z", "intensity")]
-    yield _from_columns(np.rec.fromarrays([np.ravel(vertices["data"][name]) for name in names], names=names))
+    yield _from_columns(vertices["properties"], vertices["data"])
 
 
 def _read_kitti(path: Path) -> Iterator[Cloud]:
@@ -63,8 +66,8 @@ def _read_kitti(path: Path) -> Iterator[Cloud]:
     yield Cloud(rows[:, :3], rows[:, 3])
 
 
-def _from_columns(table: "np.ndarray[tuple[int, ...], np.dtype[np.void]]") -> Cloud:
-    columns = {name.lower(): table[name] for name in table.dtype.names or ()}
+def _from_columns(names: Iterable[str], table: Any) -> Cloud:
+    columns = {name.lower(): np.ravel(table[name]) for name in names if name.lower() in ("x", "y", "z", "intensity")}
     if not {"x", "y", "z"} <= columns.keys():
         raise ValueError("its points have no x, y and z")
     return Cloud(np.column_stack([columns[axis] for axis in "xyz"]).astype(np.float64), columns.get("intensity"))

@@ -1,8 +1,10 @@
 """A drive in one folder: `map`, `camera.yaml`, `images/` and `truth.txt`. Training and evaluation read these."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from edgepose.errors import EdgeposeError
 from edgepose.kernels.arrays import Image
@@ -11,7 +13,8 @@ from edgepose.kernels.pose import Pose
 from edgepose.kernels.voxels import Cloud
 from edgepose.maps.build import build_map
 from edgepose.maps.camera_file import read_camera, write_camera
-from edgepose.maps.image_files import list_images, write_image
+from edgepose.maps.cloud_files import read_cloud
+from edgepose.maps.image_files import list_images, read_image, write_image
 from edgepose.maps.pose_file import read_poses, write_poses
 
 _TRUTH = "truth.txt"
@@ -31,6 +34,9 @@ class Drive:
     camera: Camera
     frames: tuple[Frame, ...]
 
+    def image(self, frame: Frame) -> Image:
+        return read_image(frame.image, (self.camera.width, self.camera.height))
+
 
 def is_drive(folder: Path) -> bool:
     return (folder / _TRUTH).is_file()
@@ -43,6 +49,20 @@ def read_drive(folder: Path) -> Drive:
     if not frames:
         raise EdgeposeError(f"{folder / _TRUTH}: has no pose with the stamp of an image")
     return Drive(folder.name, folder / "map", read_camera(folder / "camera.yaml"), frames)
+
+
+@contextmanager
+def open_drives(folders: Iterable[Path]) -> Iterator[list[Drive]]:
+    """A drive with a `map.laz` in place of a map gets a temporary one."""
+    with TemporaryDirectory() as scratch:
+        drives = []
+        for number, folder in enumerate(folders):
+            drive = read_drive(folder)
+            if not drive.map.exists():
+                drive = replace(drive, map=Path(scratch, str(number)))
+                build_map(read_cloud(folder / "map.laz"), drive.map)
+            drives.append(drive)
+        yield drives
 
 
 def write_drive(

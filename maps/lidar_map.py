@@ -26,8 +26,9 @@ _NEIGHBOURS = np.mgrid[-_SPAN : _SPAN + 1, -_SPAN : _SPAN + 1, -2:3].reshape(3, 
 class LidarMap:
     """Memory and drawing time depend on what is within `RANGE_M`, and not on the size of the map."""
 
-    def __init__(self, path: str | PathLike[str], cache_bytes: int = CACHE_BYTES) -> None:
+    def __init__(self, path: str | PathLike[str], cache_bytes: int = CACHE_BYTES, use_intensity: bool = True) -> None:
         self.file = TileFile(Path(path))
+        self.has_intensity = use_intensity and self.file.has_intensity
         self.cache = TileCache(self.file, cache_bytes)
 
     def __enter__(self) -> "LidarMap":
@@ -58,7 +59,7 @@ class LidarMap:
         for number, matrix in zip(numbers[in_view].tolist(), from_steps, strict=True):
             block = self.cache.get(number)
             draw_points(buffer, matrix, block.xyz, block.intensity)
-        return MapView(buffer, camera, map_from_camera, self.file.has_intensity)
+        return MapView(buffer, camera, map_from_camera, self.has_intensity)
 
     def prefetch(self, camera: Camera, position: Floats) -> Future[None]:
         """Start to read what `camera` could see from anywhere near `position`."""

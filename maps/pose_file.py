@@ -4,6 +4,7 @@ import bisect
 import math
 import re
 from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
 
 from edgepose.errors import blame
@@ -30,10 +31,10 @@ class Trajectory:
         return self.poses[nearest] if abs(nearest - stamp) <= STAMP_TOLERANCE_S else None
 
 
-def read_poses(path: Path) -> Trajectory:
+def read_poses(file: str | PathLike[str]) -> Trajectory:
     """Fields may be parted by spaces, tabs, commas or semicolons. A header may put them in another order."""
     poses: dict[float, Pose] = {}
-    order, titles = list(range(len(_COLUMNS))), 0
+    path, order, titles = Path(file), list(range(len(_COLUMNS))), 0
     with blame(path):
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"over {MAX_BYTES >> 20} MB, which is too large for a pose file")

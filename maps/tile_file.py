@@ -12,7 +12,7 @@ import numpy as np
 
 from edgepose.errors import EdgeposeError, blame
 from edgepose.kernels.arrays import Floats, Ints
-from edgepose.kernels.voxels import TILE_M
+from edgepose.kernels.voxels import TILE_M, tile_corner
 from edgepose.maps.atomic import atomic_write
 
 MAGIC = b"EDGEPMAP"
@@ -103,6 +103,9 @@ class TileFile:
         shades = payload[6 * count :] if self.has_intensity else bytes(count)
         xyz = np.frombuffer(payload[: 6 * count], "<u2").reshape(3, count)
         return Block(xyz, np.frombuffer(shades, np.uint8))
+
+    def some_point(self) -> Floats:
+        return self.origin + tile_corner(int(self._keys[0]) >> 1) + STEP_M * self.read(0).xyz[:, 0]
 
     def close(self) -> None:
         del self._keys, self._entries

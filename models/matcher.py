@@ -5,7 +5,6 @@ from pathlib import Path
 
 from edgepose.kernels.arrays import Bools, Floats, Image
 from edgepose.kernels.channels import image_channels, map_channels
-from edgepose.kernels.correlation import bounded
 from edgepose.kernels.patches import LEVELS, Level
 from edgepose.kernels.zbuffer import MapView
 from edgepose.models.provider import Provider
@@ -38,4 +37,4 @@ class Matcher:
 
 def _features(session: Session, channels: Floats) -> Features:
     outputs = session.run(channels[None])
-    return {level: bounded(output[0], level.longest) for level, output in zip(LEVELS, outputs, strict=True)}
+    return {level: output[0] for level, output in zip(LEVELS, outputs, strict=True)}

@@ -25,7 +25,9 @@ class Session:
     """One graph of a model folder. `provider` and `precision` say what runs it."""
 
     def __init__(self, folder: Path, name: str, provider: Provider = Provider.AUTO) -> None:
-        installed = [known for known, ort_name in _ORT_NAMES.items() if ort_name in onnxruntime.get_available_providers()]
+        installed = [
+            known for known, ort_name in _ORT_NAMES.items() if ort_name in onnxruntime.get_available_providers()
+        ]
         if provider is not Provider.AUTO and provider not in installed:
             raise EdgeposeError(f"this ONNX Runtime has no {provider.value} provider; install onnxruntime-gpu, alone")
         *preferred, last = installed if provider is Provider.AUTO else [provider]

@@ -21,6 +21,7 @@ class Reason(str, Enum):
     EMPTY_MAP = "empty_map"
     NO_MATCH = "no_match"
     AMBIGUOUS = "ambiguous"
+    NO_GRIP = "no_grip"
     JUMP = "jump"
 
     @property
@@ -34,16 +35,18 @@ _EXPLANATIONS = {
     Reason.EMPTY_MAP: "almost no map point is in view of the guess, which must be map from camera, with z forward",
     Reason.NO_MATCH: "the image does not fit the map near the guess",
     Reason.AMBIGUOUS: "poses far apart fit about equally well",
+    Reason.NO_GRIP: "the view does not fix the position in every direction, as in a tunnel",
     Reason.JUMP: "the best pose is too far from the guess",
 }
 
 
 @dataclass(frozen=True)
 class Evidence:
-    patches: int = 0
-    score: float = 0.0  # log-likelihood over chance, summed over the patches
-    margin: float = 0.0  # the score's lead over the best pose elsewhere
     stages: int = 0
+    patches: int = 0
+    score: float = 0.0  # the patches' mean log-likelihood over chance
+    gap_m: float | None = None  # between the fits from two different starts
+    lead: float | None = None  # in score, over the best pose elsewhere, if one was found
 
 
 @dataclass(frozen=True)

@@ -56,5 +56,5 @@ def snapshots(street: Street, seed: int, frames: int, camera: Camera) -> Iterato
         vehicle = street.vehicle_pose(x, rng.uniform(-0.7, 0.5) * street.road.half_width_m, rng.uniform(1.25, 2.0))
         mount = Pose(rotation_from_vector(rng.normal(0, [0.01, 0.02, rng.choice([0.05, 0.3])])), np.zeros(3))
         pose = vehicle @ mount @ _VEHICLE_FROM_CAMERA
-        scene = street.as_driven(street.traffic(rng, x, rng.integers(5)))
+        scene = street.as_driven(street.traffic(rng, x, int(rng.integers(5))))
         yield float(frame), photograph(scene, bearings, pose, random_light(rng), rng), pose

@@ -25,7 +25,12 @@ def solid_surface(solid: Any, point: Vector) -> Surface:
     if material == LEAVES:
         gain = (0.4 + 1.2 * speckle(x * 9, y * 9, z * 9)) * (1 + smooth(x * 1.5, y * 1.5, z * 1.5))
         return scaled(solid.colour, gain), solid.reflectivity * (0.5 + speckle(y * 20, z * 20, x * 20)), 0.0
-    if material == CAR_CABIN and 0.05 < w < 0.8 and abs(u + 0.1) > 0.04 and not (abs(u) > 0.55 and 0.62 < abs(v) < 0.74):
+    if (
+        material == CAR_CABIN
+        and 0.05 < w < 0.8
+        and abs(u + 0.1) > 0.04
+        and not (abs(u) > 0.55 and 0.62 < abs(v) < 0.74)
+    ):
         return _GLASS
     if material == CAR_BODY:
         if abs(u) > 0.85 and abs(v) < 0.29 and abs(w + 0.4 * style[0]) < 0.17:

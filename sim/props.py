@@ -60,14 +60,21 @@ def tree(rng: Generator) -> Parts:
     parts = [solid((0, 0, clear / 2), (girth, girth, clear / 2 + 1), bark, rng.normal(0, 0.04, 3), 1, 0)]
     if rng.random() < 0.2:  # a conifer
         sizes = 0.7 * crown * np.array([1.0, 0.72, 0.42])
-        return parts + [solid((0, 0, 0.5 * clear + crown * (0.5 + 0.8 * i)), (r, r, crown * 0.8), leaves, radius=1) for i, r in enumerate(sizes)]
+        return parts + [
+            solid((0, 0, 0.5 * clear + crown * (0.5 + 0.8 * i)), (r, r, crown * 0.8), leaves, radius=1)
+            for i, r in enumerate(sizes)
+        ]
     for _ in range(3):
         lean = rng.normal(0, 0.4, 3)
         limb = np.array([lean[1], -lean[0], 1]) * crown * 0.45
-        parts.append(solid(limb + np.array([0, 0, clear + 0.5]), (girth / 2, girth / 2, crown / 2), bark, lean * [1, 1, 0], 1, 0))
+        parts.append(
+            solid(limb + np.array([0, 0, clear + 0.5]), (girth / 2, girth / 2, crown / 2), bark, lean * [1, 1, 0], 1, 0)
+        )
         if leaves.reflectivity > 0.27:  # The rest are bare.
             size = crown * rng.uniform(0.55, 1.0, 3)
-            parts.append(solid(2 * limb * [1, 1, 0] + [0, 0, clear + size[2] * rng.uniform(0.8, 1.6)], size, leaves, radius=1))
+            parts.append(
+                solid(2 * limb * [1, 1, 0] + [0, 0, clear + size[2] * rng.uniform(0.8, 1.6)], size, leaves, radius=1)
+            )
     return parts
 
 
@@ -97,9 +104,13 @@ def clutter(rng: Generator) -> Parts:
     """Bins, cabinets, bollards and rocks."""
     if rng.random() < 0.4:
         post, gap_m = look(rng, rng.choice([PLAIN, SIGN]), 0.5), rng.uniform(1.2, 3)
-        return [solid((i * gap_m, 0, 0.45), (0.06, 0.06, 0.5), post, (0, 0, 0), 1, 0) for i in range(rng.integers(1, 5))]
+        return [
+            solid((i * gap_m, 0, 0.45), (0.06, 0.06, 0.5), post, (0, 0, 0), 1, 0) for i in range(rng.integers(1, 5))
+        ]
     size = rng.uniform(0.2, 0.8, 3)
-    return [solid((0, 0, size[2]), size, look(rng, PLAIN, 0.5, 0.03), rng.normal(0, (0.05, 0.05, 1)), rng.uniform(1, 2))]
+    return [
+        solid((0, 0, size[2]), size, look(rng, PLAIN, 0.5, 0.03), rng.normal(0, (0.05, 0.05, 1)), rng.uniform(1, 2))
+    ]
 
 
 def boundary(rng: Generator, length_m: float) -> Parts:
@@ -111,7 +122,9 @@ def boundary(rng: Generator, length_m: float) -> Parts:
     middle, depth, tall = (0.6, 0.04, 0.16) if kind == 3 else (height, 0.15 if kind == 1 else 0.02, height)
     top = (middle + tall) / 2 + 0.04
     post = Look(PLAIN, finish.colour, finish.reflectivity, finish.style)
-    posts = [solid((x, 0, top), (depth + 0.04, depth + 0.04, top), post) for x in np.arange(-half, half, rng.uniform(2, 4))]
+    posts = [
+        solid((x, 0, top), (depth + 0.04, depth + 0.04, top), post) for x in np.arange(-half, half, rng.uniform(2, 4))
+    ]
     return [solid((0, 0, middle), (half, depth, tall), finish), *posts]
 
 
@@ -124,7 +137,11 @@ def building(rng: Generator, length_m: float, storeys: float) -> Parts:
         # A square prism on its edge is a gable.
         lengthwise = rng.random() < 0.6 or half > 7
         side = (depth if lengthwise else half) / np.sqrt(2)
-        size, turn = ((half - 0.02, side, side), (np.pi / 4, 0, 0)) if lengthwise else ((side, depth - 0.02, side), (0, np.pi / 4, 0))
+        size, turn = (
+            ((half - 0.02, side, side), (np.pi / 4, 0, 0))
+            if lengthwise
+            else ((side, depth - 0.02, side), (0, np.pi / 4, 0))
+        )
         parts.append(solid((0, depth, 2 * height), size, look(rng, BRICK, 0.5, 0.05), turn))
     parts.append(solid((0, depth, 2 * height), (half + 0.3, depth + 0.3, 0.1), trim))
     for _ in range(rng.integers(5)):  # balconies, porches, awnings and pipes

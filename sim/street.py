@@ -149,7 +149,11 @@ class _Roadside:
         return solids + self._scatter(props.clutter, 3, 14, rng.uniform(0.1, 0.8), parking_m + 0.3, pavement_m + 2)
 
     def _pavement(self, start_m: float, end_m: float) -> Iterator[Solids]:
-        slabs, kerb, height = props.look(self.rng, PLAIN, 0.1, 0.15), props.look(self.rng, PLAIN, 0.05, 0.25), self.rng.uniform(0.04, 0.16)
+        slabs, kerb, height = (
+            props.look(self.rng, PLAIN, 0.1, 0.15),
+            props.look(self.rng, PLAIN, 0.05, 0.25),
+            self.rng.uniform(0.04, 0.16),
+        )
         half = (end_m - start_m) / 2
         for x, length in self._stretches(5, 7, 0.92):
             parts = [solid((0, half, 0), (0.54 * length, half, height), slabs)]
@@ -157,10 +161,19 @@ class _Roadside:
             yield self._put(parts, x, start_m)
 
     def _scatter(
-        self, prop: Callable[[Generator], props.Parts], least_m: float, most_m: float, share: float, *band_m: float
+        self,
+        prop: Callable[[Generator], props.Parts],
+        least_m: float,
+        most_m: float,
+        share: float,
+        near_m: float,
+        far_m: float,
     ) -> list[Solids]:
         stretches = self._stretches(least_m, most_m, share)
-        return [self._put(prop(self.rng), x, self.rng.uniform(*band_m), self.rng.normal(0, 0.15)) for x, _ in stretches]
+        return [
+            self._put(prop(self.rng), x, self.rng.uniform(near_m, far_m), self.rng.normal(0, 0.15))
+            for x, _ in stretches
+        ]
 
     def _stretches(self, least_m: float, most_m: float, share: float) -> Iterator[tuple[float, float]]:
         """The middle and length of a share of the stretches that the road is cut into."""

@@ -65,7 +65,10 @@ def _export_tower(tower: Tower, name: str, inputs: Sequence[Floats], folder: Pat
         )
         logging.disable(logging.NOTSET)
         shape = [1, 32, 64, inputs[0].shape[3]]
-        return [_save(folder, name, "fp32", exact.read_bytes(), shape), _save(folder, name, "int8", quantised.read_bytes(), shape)]
+        return [
+            _save(folder, name, "fp32", exact.read_bytes(), shape),
+            _save(folder, name, "int8", quantised.read_bytes(), shape),
+        ]
 
 
 def _save(folder: Path, name: str, precision: Precision, content: bytes, shape: list[int]) -> Graph:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from edgepose.kernels.arrays import Floats, Ints
-from edgepose.kernels.correlation import ROW, bounded, correlate, in_sight
+from edgepose.kernels.correlation import BLOCK_COLUMNS, correlate, in_sight, to_planes
 from edgepose.kernels.jit import kernel
 from edgepose.kernels.patches import COARSE, FINE, Level, Patches, cut_patches
 from edgepose.kernels.pose import Pose
@@ -19,15 +19,12 @@ _WINDOWS = {FINE: (16, 19), COARSE: (16, 25)}  # rows and columns of shifts
 _STEPS = {FINE: 8, COARSE: 3}
 _MAX_DISTORTION_CELLS = {FINE: 0.9, COARSE: 2.0}
 _OUTLIER_SHARE = 0.03
-_LENGTH_COST = 0.02  # for each sample: keeps a map feature short unless it helps, so that its length is a confidence
 
 
 def patch_losses(sample: Sample, level: Level, map_features: Tensor, image_features: Tensor, mount: Tensor) -> Tensor:
     """For each patch, minus the log of its likelihood over chance: 0 is a guess, and lower is better."""
     camera, (rows, columns) = level.cells(sample.camera), _WINDOWS[level]
-    map_features = _Bounded.apply(map_features, level.longest, _LENGTH_COST)
-    image_features = _Bounded.apply(image_features, level.longest, 0.0)
-    visible = sample.visible[:: level.cell_px, :: level.cell_px].copy()
+    visible = level.at_cells(sample.visible)
     patches = cut_patches(sample.view, map_features.detach().numpy(), level, _STEPS[level])
     seen = sample.camera_from_view.apply(patches.points)
     landing = np.nan_to_num(camera.project(seen), nan=-9)
@@ -37,7 +34,8 @@ def patch_losses(sample: Sample, level: Level, map_features: Tensor, image_featu
 
     first_shift = np.rint(landing - patches.anchors).astype(np.int64) - (columns // 2, rows // 2)
     origins = patches.anchors + first_shift
-    scores = _Correlate.apply(map_features, image_features, patches.corners, patches.corners + first_shift, rows, columns)
+    layout = (patches.corners, patches.corners + first_shift, level.patch_cells)
+    scores = _Correlate.apply(map_features, image_features, layout, (rows, columns))  # type: ignore[no-untyped-call]
     inside = torch.from_numpy(in_sight(visible, origins, rows, columns)).flatten(1)
     likelihood = scores.flatten(1).masked_fill(~inside, -1e4).softmax(1) * inside.sum(1, keepdim=True)
 
@@ -65,57 +63,29 @@ def _mount_flow(seen: Floats, mirrored: bool) -> Floats:
     return flow * ([1, -1, -1, -1] if mirrored else 1)
 
 
-class _Bounded(torch.autograd.Function):
-    """The estimator's own kernel, with a gradient."""
-
-    @staticmethod
-    def forward(context: Any, features: Tensor, longest: float, length_cost: float) -> Tensor:
-        context.arguments = (features.detach().float().numpy(), longest, length_cost)
-        return torch.from_numpy(bounded(*context.arguments[:2]))
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        return torch.from_numpy(_bounded_backward(*context.arguments, gradients[0].contiguous().numpy())), None, None
-
-
-@kernel
-def _bounded_backward(features: Floats, longest: float, length_cost: float, gradient: Floats) -> Floats:
-    """Adds the gradient of `length_cost` times the mean of |f|^2 / (1 + |f|^2)."""
-    to_features = np.empty_like(features)
-    cost = np.float32(2 * length_cost / (features.shape[0] * features.shape[1]))
-    for y in range(features.shape[0]):
-        for x in range(features.shape[1]):
-            squared, along = np.float32(1), np.float32(0)
-            for k in range(features.shape[2]):
-                squared += features[y, x, k] * features[y, x, k]
-                along += features[y, x, k] * gradient[y, x, k]
-            gain, share = np.float32(longest) / np.sqrt(squared), along / squared
-            shrink = cost / (squared * squared) - gain * share
-            for k in range(features.shape[2]):
-                to_features[y, x, k] = gain * gradient[y, x, k] + shrink * features[y, x, k]
-    return to_features
-
-
 class _Correlate(torch.autograd.Function):
     """The estimator's own kernel, with a gradient."""
 
     @staticmethod
-    def forward(context: Any, map_features: Tensor, image_features: Tensor, *layout: Any) -> Tensor:
-        context.arguments = (map_features.detach().numpy(), image_features.detach().numpy(), *layout)
-        return torch.from_numpy(correlate(*context.arguments))
+    def forward(
+        context: Any, on_map: Tensor, on_image: Tensor, layout: tuple[Ints, Ints, int], window: tuple[int, int]
+    ) -> Tensor:
+        map_features, image_features, (rows, columns) = on_map.detach().numpy(), on_image.detach().numpy(), window
+        context.arguments = (map_features, image_features, *layout)
+        scores = correlate(map_features, to_planes(image_features), *layout, rows, columns + -columns % BLOCK_COLUMNS)
+        return torch.from_numpy(scores[..., :columns].copy())
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        to_map, to_image = _correlate_backward(*context.arguments[:4], gradients[0].contiguous().numpy())
-        return torch.from_numpy(to_map), torch.from_numpy(to_image), None, None, None, None
+        to_map, to_image = _correlate_backward(gradients[0].contiguous().numpy(), *context.arguments)
+        return torch.from_numpy(to_map), torch.from_numpy(to_image), None, None
 
 
 @kernel
 def _correlate_backward(
-    map_features: Floats, image_features: Floats, corners: Ints, starts: Ints, gradient: Floats
+    gradient: Floats, map_features: Floats, image_features: Floats, corners: Ints, starts: Ints, size: int
 ) -> tuple[Floats, Floats]:
     height, width, channels = image_features.shape
-    size = ROW // channels
     to_map, to_image = np.zeros_like(map_features), np.zeros_like(image_features)
     patches, image = map_features.reshape(-1), image_features.reshape(-1)
     patches_sum, image_sum = to_map.reshape(-1), to_image.reshape(-1)

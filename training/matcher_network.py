@@ -16,16 +16,18 @@ def _doubled(features: Tensor) -> Tensor:
     return functional.interpolate(features, scale_factor=2.0)
 
 
-class Head(nn.Conv2d):
-    """Starts small: features that are long from the start all end at their bound, and then tell no confidence."""
+class _Head(nn.Sequential):
+    """Features with zero mean: a part that all cells share would match everywhere, and hide their confidence."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs, 1, bias=False)
-        nn.init.normal_(self.weight, std=(inputs * outputs) ** -0.5)
+        centring = nn.BatchNorm2d(outputs)
+        centring.bias.requires_grad = False
+        nn.init.constant_(centring.weight, 0.07)
+        super().__init__(_block(inputs, inputs), nn.Conv2d(inputs, outputs, 1, bias=False), centring)
 
 
 class Tower(nn.Module):
-    """Channels last, in and out. Gives fine and coarse features.
+    """Channels last, in and out. Gives fine and coarse features, whose lengths are their confidence.
 
     The fine ones see little context on purpose: with more, they learn where things usually lie, and not to match.
     """
@@ -39,9 +41,9 @@ class Tower(nn.Module):
         self.up_to_4 = _block(64, 48, 1)
         self.back_at_4 = _block(48, 32)
         self.up_to_2 = _block(32, 16, 1)
-        self.fine = nn.Sequential(_block(16, 16), Head(16, FINE.channels))
+        self.fine = _Head(16, FINE.channels)
         self.at_16 = nn.Sequential(_block(64, 96, stride=2), _block(96, 96), _block(96, 64, 1))
-        self.coarse = nn.Sequential(_block(64, 64), Head(64, COARSE.channels))
+        self.coarse = _Head(64, COARSE.channels)
 
     def forward(self, channels: Tensor) -> tuple[Tensor, Tensor]:
         at_2 = self.stem(channels.permute(0, 3, 1, 2))

@@ -23,7 +23,9 @@ class Muon(torch.optim.Optimizer):
                 momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
                 momentum.lerp_(weight.grad, 1 - _MOMENTUM)
                 direction = _orthogonalised(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
-                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(direction.view(weight.shape), alpha=group["lr"])
+                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(
+                    direction.view(weight.shape), alpha=group["lr"]
+                )
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:

@@ -61,7 +61,11 @@ def convert_argoverse(out: Path, log: Path, camera_name: str) -> None:
     vehicle_poses = Trajectory(
         {_argoverse_stamp(path): _argoverse_pose(path) for path in (log / "poses").glob("*.json")}
     )
-    scans = {path: pose for path in sorted((log / "lidar").glob("*.ply")) if (pose := vehicle_poses.at(_argoverse_stamp(path)))}
+    scans = {
+        path: pose
+        for path in sorted((log / "lidar").glob("*.ply"))
+        if (pose := vehicle_poses.at(_argoverse_stamp(path)))
+    }
     rig = json.loads((log / "vehicle_calibration_info.json").read_bytes())
     vehicle_from_lidar = Pose(np.eye(3), np.array(rig["vehicle_SE3_up_lidar_"]["translation"]))
     in_vehicle = (next(read_cloud(path)) for path in scans)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
+from torch.utils.data import Dataset
 
 from edgepose.kernels.arrays import Bools, Floats
 from edgepose.kernels.camera import Camera
@@ -16,7 +17,6 @@ from edgepose.kernels.pose import Pose, rotation_from_vector
 from edgepose.kernels.warp import Warp
 from edgepose.kernels.zbuffer import MapView
 from edgepose.maps.drive import Drive
-from edgepose.maps.image_files import read_image
 from edgepose.maps.lidar_map import LidarMap
 from edgepose.training.augment import spoil_image, spoil_points
 
@@ -40,7 +40,7 @@ class Sample:
     camera_from_view: Pose
 
 
-class Samples:
+class Samples(Dataset[Sample]):
     """Sample n is always the same, so a run can be resumed."""
 
     def __init__(self, groups: Sequence[tuple[Sequence[Drive], float]], seed: int, augment: bool = True) -> None:
@@ -62,17 +62,21 @@ class Samples:
         with LidarMap(drive.map) as lidar_map:
             view = lidar_map.project(view_camera, map_from_crop @ crop_from_view)
 
-        image, visible, from_view = warp(read_image(frame.image)), warp.visible, crop_from_view
+        image, visible, from_view = warp(drive.image(frame)), warp.visible, crop_from_view
         if self._augment:
             image, view = spoil_image(image, rng), spoil_points(view, rng)
         mirrored = self._augment and rng.random() < 0.5
         if mirrored:
             image, visible, crop = image[:, ::-1].copy(), visible[:, ::-1].copy(), _mirrored(crop)
             mirror = Pose(_MIRROR, np.zeros(3))
-            view = MapView(view.buffer[:, ::-1].copy(), _mirrored(view.camera), view.map_from_camera @ mirror, view.has_intensity)
+            view = MapView(
+                view.buffer[:, ::-1].copy(), _mirrored(view.camera), view.map_from_camera @ mirror, view.has_intensity
+            )
             from_view = mirror @ from_view @ mirror
         view = close_surfaces(view)
-        return Sample(index, mirrored, crop, image_channels(image, visible), visible, view, map_channels(view), from_view)
+        return Sample(
+            index, mirrored, crop, image_channels(image, visible), visible, view, map_channels(view), from_view
+        )
 
 
 def _shares(drives: Sequence[Drive]) -> Floats:

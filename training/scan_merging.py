@@ -13,7 +13,7 @@ from edgepose.kernels.voxels import Cloud, sum_by_key, voxel_keys
 _MIN_RANGE_M, _MAX_RANGE_M = 2.7, 80.0
 _AZIMUTH_BINS, _ELEVATION_BINS, _ELEVATION_RAD = 900, 120, np.radians([-30.0, 30.0])
 _WITNESS_RANGE_M = 35.0  # Further off, beams pass on both sides of a pole.
-_BODY_CENTRE_M, _BODY_HALF_M = np.float32([0, 0, -0.5]), np.float32([2.0, 1.1, 1.0])  # the vehicle, from its LiDAR
+_BODY_CENTRE_M, _BODY_HALF_M = (0.0, 0.0, -0.5), (2.0, 1.1, 1.0)  # the vehicle, from its LiDAR
 
 
 def in_range(scan: Cloud) -> Cloud:

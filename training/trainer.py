@@ -20,7 +20,7 @@ BATCH = 6
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.6  # of the run, at its end
 _COARSE_WEIGHT = 0.6
-_MOUNT_RATE = 2e-2  # in steps of `_MOUNT_UNIT_RAD` for each unit of gradient
+_MOUNT_RATE = 0.1  # in steps of `_MOUNT_UNIT_RAD` for each unit of gradient
 _MOUNT_UNIT_RAD = 2e-3
 _VALIDATION_BATCHES = 12
 
@@ -32,8 +32,8 @@ class Trainer:
         self.samples, self.checkpoint, self.step = samples, checkpoint, 0
         self.network = MatcherNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.mounts = {name: torch.zeros(MOUNT_TERMS, requires_grad=True) for name in inexact}
-        weights = [module.weight for module in self.network.modules() if type(module) is torch.nn.Conv2d]
-        others = [weight for weight in self.network.parameters() if all(weight is not hidden for hidden in weights)]
+        weights = [weight for weight in self.network.parameters() if weight.ndim == 4]
+        others = [weight for weight in self.network.parameters() if weight.ndim != 4]
         self._optimisers = [Muon(weights, 0.012, 0.03), torch.optim.AdamW(others, 3e-3, weight_decay=0.01)]
         if checkpoint.exists():
             self._restore(torch.load(checkpoint, weights_only=True))
@@ -41,11 +41,13 @@ class Trainer:
     def run(self, steps: int) -> Iterator[Tensor]:
         """Train up to step `steps`, and yield each step's fine and coarse loss."""
         numbers = range(self.step * BATCH, steps * BATCH)
-        for batch in DataLoader(self.samples, BATCH, sampler=numbers, num_workers=1, collate_fn=list, prefetch_factor=4):  # type: ignore[arg-type,var-annotated]
+        for batch in DataLoader(
+            self.samples, BATCH, sampler=numbers, num_workers=1, collate_fn=list, prefetch_factor=4
+        ):
             rate = min((self.step + 1) / _WARM_UP_STEPS, 1, (1 - self.step / steps) / _DECAY_SHARE)
             mounts = [self.mounts.get(self.samples.drives[sample.drive].name) for sample in batch]
             losses = self._losses(batch, mounts)
-            (losses[0] + _COARSE_WEIGHT * losses[1]).backward()  # type: ignore[no-untyped-call]
+            (losses[0] + _COARSE_WEIGHT * losses[1]).backward()
             for optimiser in self._optimisers:
                 for group in optimiser.param_groups:
                     group["lr"] = rate * optimiser.defaults["lr"]
@@ -53,7 +55,7 @@ class Trainer:
                 optimiser.zero_grad()
             for mount in mounts:
                 if mount is not None and mount.grad is not None:
-                    mount.data -= rate * _MOUNT_RATE * (BATCH * mount.grad + 0.02 * mount.data)
+                    mount.data -= rate * _MOUNT_RATE * (BATCH * mount.grad + 0.005 * mount.data)
                     mount.grad = None
             self.step += 1
             yield losses.detach()
@@ -91,7 +93,9 @@ class Trainer:
         errors = [torch.zeros(MOUNT_TERMS) if mount is None else _MOUNT_UNIT_RAD * mount for mount in mounts]
         losses = []
         for level, maps, images in zip(LEVELS, map_levels, image_levels, strict=True):
-            rows = zip(batch, maps.contiguous().unbind(), images.contiguous().unbind(), errors, strict=True)
-            each = torch.cat([patch_losses(sample, level, *features, error) for sample, *features, error in rows])
+            rows = zip(batch, maps.float().unbind(), images.float().unbind(), errors, strict=True)
+            each = torch.cat(
+                [patch_losses(sample, level, on_map, on_image, error) for sample, on_map, on_image, error in rows]
+            )
             losses.append(each.sum() / max(len(each), 1))
         return torch.stack(losses)

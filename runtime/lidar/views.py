@@ -14,6 +14,7 @@ _PIXELS = 117_000  # the same for every camera, and so is the frame time
 _MAX_FOCAL_PX = 560.0  # The matcher was trained on little beyond this.
 _TOP_LEFT, _BOTTOM_RIGHT = np.array([-1.1, -0.36]), np.array([1.1, 0.36])  # the widest view, as tangents
 _MIN_SIDE_PX = 64
+_MARGIN_PX = 56
 
 _LOOKING_DOWN = Camera(16, 16, 8.0, 8.0, 7.5, 7.5)
 _USUAL_HEIGHT_M = (1.4, 2.0)
@@ -24,20 +25,25 @@ def choose_view(camera: Camera) -> Camera:
     """Shares the camera's centre and axes."""
     x, y = np.linspace(_TOP_LEFT, _BOTTOM_RIGHT, 201).T
     pixels = camera.project(np.stack(np.broadcast_arrays(x, y[:, None], 1.0), -1))
-    seen = ((pixels >= 0) & (pixels <= (camera.width, camera.height))).all(axis=-1)
+    u, v = pixels[..., 0], pixels[..., 1]
+    seen = (u >= 0) & (u <= camera.width) & (v >= 0) & (v <= camera.height)
     x, y = x[seen.any(axis=0)], y[seen.any(axis=1)]
     span = np.array([np.ptp(x), np.ptp(y)]) if seen.any() else np.zeros(2)
     if span.min() * _MAX_FOCAL_PX < _MIN_SIDE_PX:
         raise EdgeposeError("the camera sees under 7 degrees around its axis; is its calibration in pixels?")
     focal = min(np.sqrt(_PIXELS / span.prod()), _MAX_FOCAL_PX)
     width, height = np.rint(span * focal / SIZE_MULTIPLE_PX).astype(int) * SIZE_MULTIPLE_PX
-    return Camera(int(width), int(height), focal, focal, (width - 1) / 2 - focal * x.mean(), (height - 1) / 2 - focal * y.mean())
+    return Camera(
+        int(width), int(height), focal, focal, (width - 1) / 2 - focal * x.mean(), (height - 1) / 2 - focal * y.mean()
+    )
 
 
-def widened(view: Camera, angle_rad: float) -> Camera:
-    """With a margin for what the camera would see if it were turned that far."""
-    margin = SIZE_MULTIPLE_PX // 2 * round(2 * min(view.fx * angle_rad, 64) / SIZE_MULTIPLE_PX)
-    return replace(view, width=view.width + 2 * margin, height=view.height + 2 * margin, cx=view.cx + margin, cy=view.cy + margin)
+def widened(view: Camera) -> Camera:
+    """With a margin for what the camera would see if it were turned."""
+    margin = _MARGIN_PX
+    return replace(
+        view, width=view.width + 2 * margin, height=view.height + 2 * margin, cx=view.cx + margin, cy=view.cy + margin
+    )
 
 
 def at_usual_height(lidar_map: LidarMap, guess: Pose) -> Pose:

@@ -1,0 +1,26 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from edgepose.errors import EdgeposeError
+from edgepose.runtime.cli import demo, evaluate, localize, map_build, train, validate
+
+app = typer.Typer(help="Work out where a camera is.", no_args_is_help=True, add_completion=False, rich_markup_mode=None)
+map_app = typer.Typer(help="Make LiDAR maps.", no_args_is_help=True)
+
+app.command()(demo.demo)
+app.add_typer(map_app, name="map")
+map_app.command()(map_build.build)
+app.command()(localize.localize)
+app.command("eval")(evaluate.evaluate)
+app.command()(validate.validate)
+app.command()(train.train)
+
+
+def main() -> None:
+    try:
+        app(prog_name="edgepose")
+    except EdgeposeError as error:
+        sys.exit(f"edgepose: {error}")

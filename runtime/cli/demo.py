@@ -1,0 +1,46 @@
+"""`edgepose demo`"""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+from typer import Option
+
+from edgepose.models.provider import Provider
+from edgepose.runtime.cli.options import ModelOption, ProviderOption
+
+_METRES_A_FRAME = 1.1  # 40 km/h
+
+
+def demo(
+    picture: Annotated[Path, Option(help="Where to save the map over an image.")] = Path("edgepose-demo.png"),
+    seed: Annotated[int, Option(min=0, max=999_999, help="Which street. None of these was trained on.")] = 7,
+    frames: Annotated[int, Option(min=1, max=300)] = 40,
+    model: ModelOption = None,
+    provider: ProviderOption = Provider.AUTO,
+) -> None:
+    """Map a simulated street, drive through it, and localise the camera."""
+    from edgepose.maps.atomic import check_writable
+    from edgepose.maps.drive import read_drive, write_drive
+    from edgepose.maps.image_files import write_image
+    from edgepose.models.matcher import Matcher
+    from edgepose.runtime.cli.output import explain, progress_bars
+    from edgepose.runtime.cli.trial_report import print_report, run_trials
+    from edgepose.runtime.overlay import before_and_after
+    from edgepose.sim import drives
+    from edgepose.sim.street import make_street
+
+    check_writable(picture)
+    matcher, street = Matcher(model, provider), make_street(seed, frames * _METRES_A_FRAME)
+    explain("Simulating a street. The first run also compiles the kernels, which takes about a minute.")
+    with TemporaryDirectory() as scratch, progress_bars() as progress:
+        sweeps = progress.track(list(drives.survey(street, seed)), description="Mapping")
+        shots = progress.track(drives.drive(street, seed, frames), frames, description="Driving")
+        write_drive(Path(scratch), sweeps, drives.CAMERA, shots)
+        drive = read_drive(Path(scratch))
+        explain(f"Localising {frames} frames on {matcher.runs_on}.")
+        report = run_trials(drive, [], matcher, 1, True, progress)
+        write_image(picture, before_and_after(drive, matcher))
+    print(f"Simulated street {seed}, on {matcher.runs_on}")
+    print_report(report)
+    print(f"The map over the first image, before and after: {picture}")

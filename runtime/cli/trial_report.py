@@ -1,0 +1,51 @@
+"""Runs the trials on one drive, with progress bars, and shows their results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from rich.progress import Progress
+
+from edgepose.maps.drive import Drive
+from edgepose.maps.lidar_map import LidarMap
+from edgepose.models.matcher import Matcher
+from edgepose.runtime import trials
+from edgepose.runtime.cli.output import accuracy_rows, print_table
+from edgepose.runtime.cli.start_up import warm_localizer
+
+
+@dataclass(frozen=True)
+class Report:
+    rough: trials.Summary
+    tracked: trials.Summary
+    wrong_place_frames: int
+    wrong_place_valid: int
+
+
+def run_trials(
+    drive: Drive, drives: Sequence[Drive], matcher: Matcher, rounds: int, intensity: bool, progress: Progress
+) -> Report:
+    """The other `drives` serve as wrong places."""
+
+    def run(title: str, trial: trials.Trial, place: Drive) -> trials.Summary:
+        with LidarMap(place.map, use_intensity=intensity) as lidar_map:
+            localizer, rng = warm_localizer(lidar_map, drive.camera, matcher), np.random.default_rng(0)
+            outcomes = (outcome for _ in range(rounds) for outcome in trial(localizer, drive, rng))
+            return trials.summarise(progress.track(outcomes, rounds * len(drive.frames), description=title))
+
+    rough, tracked = run("From rough guesses", trials.from_rough_guesses, drive), run("Tracked", trials.tracked, drive)
+    wrong = [run("Down the road", trials.from_down_the_road, drive)]
+    wrong += [run("In another map", trials.in_map_of(other), other) for other in drives if other is not drive]
+    return Report(rough, tracked, sum(s.accuracy.frames for s in wrong), sum(s.accuracy.valid for s in wrong))
+
+
+def print_report(report: Report) -> None:
+    print_table({"From 2 m, 10 deg": _rows(report.rough), "Tracked": _rows(report.tracked)})
+    print(f"In a wrong place, {report.wrong_place_valid} of {report.wrong_place_frames} frames were called valid.")
+
+
+def _rows(summary: trials.Summary) -> dict[str, str]:
+    return accuracy_rows(summary.accuracy) | {
+        "Inside the 95 % ellipsoid": "-" if summary.covered_share is None else f"{summary.covered_share:.0%}",
+        "Frame time, p50 / p99 (ms)": str(summary.latency_ms),
+    }

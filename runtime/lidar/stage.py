@@ -1,0 +1,95 @@
+"""One stage: match a view of the map with the image, and rank the poses that the matches allow."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from edgepose.kernels.arrays import Floats
+from edgepose.kernels.patches import COARSE, FINE, Level, cut_patches
+from edgepose.kernels.pose import Pose, Prior, covariance_in_parent
+from edgepose.kernels.ransac import draw_poses
+from edgepose.kernels.surfaces import ImageFeatures, climb, find_peaks, match_patches, score_poses
+from edgepose.kernels.thinning import thin
+from edgepose.kernels.zbuffer import MapView
+
+MIN_PATCHES = 40
+RIVAL_M = 0.9  # Poses this far apart are different answers, and not one answer with some noise.
+
+_BUCKET_PX = 48
+_PEAKS = 2  # from each patch
+_BLURS = np.array([1.5, 1.0, 1.0, 0.7, 0.7, 0.7])
+_STIFFNESS = np.array([1.0, 1, 1, 100, 100, 100])  # of a step, per square metre and square radian: a very weak prior
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    level: Level
+    radius_m: float  # how far from its start it looks
+    angle_rad: float
+    step_cells: int
+    patches: int
+    window: tuple[int, int]  # columns and rows of cells
+    draws: int  # of three matches, for P3P
+    climbs: int  # from the best poses drawn
+
+    def reaches(self, covariance: Floats) -> bool:
+        """Whether a start with this covariance is within its reach, by three standard deviations."""
+        metres, radians = (
+            3 * np.sqrt(np.linalg.eigvalsh(part)[-1]) for part in (covariance[:3, :3], covariance[3:, 3:])
+        )
+        return bool(metres <= self.radius_m and radians <= self.angle_rad)
+
+
+SEARCH = Stage("search", COARSE, 4.5, np.radians(21), step_cells=2, patches=300, window=(48, 32), draws=4000, climbs=10)
+ALIGN = Stage("align", FINE, 2.5, np.radians(6), step_cells=4, patches=400, window=(32, 24), draws=1000, climbs=4)
+CONFIRM = Stage("confirm", FINE, 1.5, np.radians(3), step_cells=4, patches=400, window=(32, 16), draws=300, climbs=1)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A local maximum of the likelihood."""
+
+    pose: Pose
+    viewpoint: Pose  # that the map was drawn from
+    information: Floats  # on a step in the camera's frame
+    score: float  # log-likelihood over chance, summed over the patches
+    patches: int
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """As if the patches' errors were independent, which they are not."""
+        return covariance_in_parent(self.pose, self.information)
+
+
+def run_stage(stage: Stage, view: MapView, features: Floats, image: ImageFeatures, prior: Prior) -> list[Fit]:
+    """Best first, and `RIVAL_M` apart. None where the view holds too little of the map."""
+    patches = cut_patches(view, features, stage.level, stage.step_cells)
+    if len(patches) < MIN_PATCHES:
+        return []
+    patches = patches[thin(patches.anchors * stage.level.cell_px, patches.confidence, stage.patches, _BUCKET_PX)]
+    surfaces = match_patches(patches, features, image, stage.window)
+
+    owners, bearings, shares = find_peaks(surfaces, _PEAKS)
+    in_view = replace(prior, pose=view.map_from_camera.inverse() @ prior.pose)
+    drawn = draw_poses(bearings, patches.points[owners], shares, in_view, stage.draws)
+    best = _best_apart(drawn, score_poses(surfaces, drawn), stage.climbs, RIVAL_M / 2)
+    starts = drawn[sorted({0, *best})]  # The prior is the first.
+    informations = [climb(surfaces, transform, _BLURS, _STIFFNESS) for transform in starts]
+    scores = score_poses(surfaces, starts)
+    kept = _best_apart(starts, scores, len(starts), RIVAL_M)
+    poses = [view.map_from_camera @ Pose.from_matrix(starts[i]).inverse() for i in kept]
+    return [
+        Fit(pose, view.map_from_camera, informations[i], float(scores[i]), len(patches))
+        for i, pose in zip(kept, poses, strict=True)
+    ]
+
+
+def _best_apart(transforms: Floats, scores: Floats, count: int, apart_m: float) -> list[int]:
+    positions = np.einsum("nij,ni->nj", transforms[:, :, :3], transforms[:, :, 3])
+    left, kept = np.argsort(-scores), list[int]()
+    while len(left) and len(kept) < count:
+        kept.append(int(left[0]))
+        left = left[((positions[left] - positions[left[0]]) ** 2).sum(axis=1) > apart_m**2]
+    return kept

@@ -1,0 +1,46 @@
+"""Draws the map over a camera's image."""
+
+import cv2
+import numpy as np
+
+from edgepose.kernels.arrays import Image
+from edgepose.kernels.camera import Camera
+from edgepose.kernels.occlusion import close_surfaces
+from edgepose.kernels.pose import Pose
+from edgepose.kernels.warp import Warp
+from edgepose.maps.drive import Drive
+from edgepose.maps.lidar_map import LidarMap
+from edgepose.models.matcher import Matcher
+from edgepose.runtime.lidar.localizer import Localizer
+from edgepose.runtime.trials import from_rough_guesses
+
+_NEAREST_M = 5.0  # Points this near are red, and the furthest blue.
+_OPACITY = 0.7
+
+
+def before_and_after(drive: Drive, matcher: Matcher) -> Image:
+    """The drive's first image, with the map drawn from a rough guess and then from the estimate."""
+    with LidarMap(drive.map) as lidar_map:
+        outcome = next(from_rough_guesses(Localizer(lidar_map, drive.camera, matcher), drive, np.random.default_rng(0)))
+        halves = []
+        for title, pose in (("Guess", outcome.guess), ("Estimate", outcome.estimate.pose)):
+            metres, radians = (pose or outcome.guess).distance_to(outcome.frame.map_from_camera)
+            caption = f"{title}: {metres:.2f} m and {np.degrees(radians):.2f} deg off" if pose else "Refused"
+            halves.append(overlay(lidar_map, drive.camera, drive.image(outcome.frame), pose or outcome.guess, caption))
+    return np.vstack(halves)
+
+
+def overlay(lidar_map: LidarMap, camera: Camera, image: Image, map_from_camera: Pose, caption: str) -> Image:
+    """The visible points, coloured by distance, on the image without its distortion."""
+    pinhole = Camera(camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy)
+    picture = Warp(camera, pinhole)(image)
+    points = lidar_map.project(pinhole, map_from_camera)
+    shown = (points.buffer > 0) & (points.buffer == close_surfaces(points).buffer)
+    nearness = (255 * np.sqrt(_NEAREST_M * points.inverse_depth).clip(0, 1)).astype(np.uint8)
+    coloured = cv2.addWeighted(cv2.applyColorMap(nearness, cv2.COLORMAP_TURBO), _OPACITY, picture, 1 - _OPACITY, 0)
+    picture[shown] = coloured[shown]
+
+    (width, height), _ = cv2.getTextSize(caption, cv2.FONT_HERSHEY_SIMPLEX, 0.6, 1)
+    cv2.rectangle(picture, (0, 0), (width + 16, height + 18), (30, 30, 30), cv2.FILLED)
+    cv2.putText(picture, caption, (8, height + 7), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (255, 255, 255), 1, cv2.LINE_AA)
+    return picture

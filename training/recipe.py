@@ -1,0 +1,80 @@
+"""From nothing to a quantised matcher. Every step keeps its work in one folder, and resumes from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import torch
+from rich.progress import Progress
+
+from edgepose.maps.atomic import write_bytes
+from edgepose.maps.drive import Drive, is_drive, read_drive
+from edgepose.training import sources
+from edgepose.training.export import export_matcher
+from edgepose.training.samples import Samples
+from edgepose.training.synthetic import write_training_street
+from edgepose.training.trainer import Trainer
+
+_REAL_SHARE = 0.4
+_REPORT_STEPS = 1000
+_REAL_DATA = "KITTI (Geiger, Lenz, Stiller, Urtasun) and KITTI-360 (Liao, Xie, Geiger)"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int
+    streets: int
+    real_data: bool
+
+
+def train_matcher(recipe: Recipe, work: Path, out: Path, validation: Sequence[Drive], progress: Progress) -> None:
+    real = _real_drives(work, "real", sources.TRAINING, progress) if recipe.real_data else []
+    if recipe.real_data:
+        validation = [*_real_drives(work, "validation", sources.VALIDATION, progress), *validation]
+    groups = [(real, _REAL_SHARE), (_simulated_drives(work, recipe.streets, progress), 1 - _REAL_SHARE)]
+
+    # One core trains while another draws samples. A network this small gains little from more.
+    torch.set_num_threads(1)
+    cv2.setNumThreads(0)
+    # Each mix of data has its own checkpoint, so that weights from real data never pass for weights without.
+    checkpoint = work / ("checkpoint.pt" if real else "checkpoint-sim.pt")
+    trainer = Trainer(Samples(groups, seed=0), [drive.name for drive in real], checkpoint)
+    _run(trainer, recipe.steps, validation, progress)
+
+    data = f"{recipe.streets} simulated streets" + (f", {_REAL_DATA}" if real else "")
+    licence = "CC BY-NC-SA 3.0: non-commercial, as its training data is" if real else "Free of any data set's terms"
+    export_matcher(trainer.network.eval(), Samples(groups, seed=2), out, data, licence)
+
+
+def _run(trainer: Trainer, steps: int, validation: Sequence[Drive], progress: Progress) -> None:
+    task, losses = progress.add_task("Training", total=steps, completed=trainer.step), []
+    for loss in trainer.run(steps):
+        losses.append(loss)
+        progress.advance(task)
+        if trainer.step % _REPORT_STEPS == 0 or trainer.step == steps:
+            trainer.save()
+            report = {"training": torch.stack(losses).mean(0)}
+            report |= {
+                drive.name: trainer.validate(Samples([([drive], 1)], seed=1, augment=False)) for drive in validation
+            }
+            figures = ", ".join(f"{name} {fine:.3f} {coarse:.3f}" for name, (fine, coarse) in report.items())
+            progress.console.print(f"step {trainer.step}, fine and coarse loss: {figures}")
+            losses.clear()
+
+
+def _real_drives(work: Path, name: str, converters: Sequence[sources.Converter], progress: Progress) -> list[Drive]:
+    for convert in progress.track(converters, description=f"Preparing {name} drives"):
+        done = work / name / f".done{convert.__name__}"
+        if not done.exists():
+            convert(work / "downloads", work / name)
+            write_bytes(done, b"")
+    return [read_drive(folder) for folder in sorted((work / name).iterdir()) if is_drive(folder)]
+
+
+def _simulated_drives(work: Path, count: int, progress: Progress) -> list[Drive]:
+    folders = [work / "sim" / f"street-{number:04d}" for number in range(count)]
+    for number, folder in enumerate(progress.track(folders, description="Simulating streets")):
+        if not is_drive(folder):
+            write_training_street(folder, number)
+    return [read_drive(folder) for folder in folders]
