@@ -1,7 +1,7 @@
 """How every kernel is compiled."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -12,7 +12,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"}}
 
 # Inside a kernel, arithmetic stays in single precision only if every operand is.
-f32: Callable[[Any], float] = np.float32
+f32 = cast(Callable[[Any], float], np.float32)
 
 
 def kernel(function: Function) -> Function:

@@ -98,9 +98,8 @@ class Pose:
 
 def covariance_in_parent(parent_from_camera: Pose, information: Floats) -> Floats:
     """From the information on a step in the camera's frame, of which only the lower triangle is read."""
-    turn = np.kron(np.eye(2), parent_from_camera.rotation)
     values, vectors = np.linalg.eigh(information)
-    root = turn @ vectors / np.sqrt(values.clip(min=1e-9))
+    root = (parent_from_camera.rotation @ vectors.reshape(2, 3, 6)).reshape(6, 6) / np.sqrt(np.maximum(values, 1e-9))
     return root @ root.T
 
 

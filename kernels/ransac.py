@@ -12,6 +12,7 @@ from edgepose.kernels.refine import find_inliers, refine, score
 from edgepose.kernels.small import column, dot, unit
 
 MIN_INLIERS = 6
+_LOCAL_INLIERS = 150  # are enough for local optimisation
 _PREVIEW = 128  # A hypothesis is tried on this many matches before it earns the rest.
 
 
@@ -44,7 +45,7 @@ def solve_pose(
         return None
     transform, radius_m, angle_rad = _bounds(prior, centre)
     iterations = _search(transform, rays, offsets, threshold_rad, radius_m, angle_rad, confidence, max_iterations, seed)
-    information = refine(transform, rays, offsets, threshold_rad, 20)
+    information = refine(transform, rays, offsets, len(order), threshold_rad, 20)
     inliers = np.zeros(len(points), np.bool_)
     inliers[order] = find_inliers(transform, rays, offsets, threshold_rad)
     if np.count_nonzero(inliers) < MIN_INLIERS:
@@ -181,8 +182,9 @@ def _search(
             best_raw_cost, expected = cost, inliers * preview / count
             least_in_preview = expected - 3 * np.sqrt(expected)
             if inliers >= MIN_INLIERS:
-                refine(candidate, bearings, points, 2 * threshold, 2)
-                refine(candidate, bearings, points, threshold, 2)
+                subset = min(count, _LOCAL_INLIERS * count // inliers)
+                refine(candidate, bearings, points, subset, 2 * threshold, 2)
+                refine(candidate, bearings, points, subset, threshold, 2)
                 cost, inliers = score(candidate, bearings, points, count, threshold)
             if cost < best_cost:
                 best_cost = cost

@@ -39,12 +39,13 @@ def find_inliers(transform: Floats, bearings: Floats, points: Floats, threshold:
 
 
 @kernel
-def refine(transform: Floats, bearings: Floats, points: Floats, threshold: float, iterations: int) -> Floats:
-    """Gauss-Newton in place, under Tukey's loss, which ends at twice `threshold`.
+def refine(
+    transform: Floats, bearings: Floats, points: Floats, count: int, threshold: float, iterations: int
+) -> Floats:
+    """Gauss-Newton in place on the first `count` matches, under Tukey's loss, which ends at twice `threshold`.
 
     Returns the lower triangle of the information on a step, for the noise that the residuals show.
     """
-    count = points.shape[1]
     rows = np.empty((7, 3 * count), np.float32)  # the weighted Jacobian, and the residual
     products = np.zeros((7, 7))
     for _ in range(iterations):
@@ -66,7 +67,7 @@ def refine(transform: Floats, bearings: Floats, points: Floats, threshold: float
 @kernel
 def _linearise(transform: Floats, bearings: Floats, points: Floats, cutoff: float, rows: Floats) -> float:
     """Three rows for each match, of which two are independent: the residual is bearing x point / |point|."""
-    matrix, count, per_cutoff = as_float32(transform), points.shape[1], f32(cutoff**-2)
+    matrix, count, per_cutoff = as_float32(transform), rows.shape[1] // 3, f32(cutoff**-2)
     weights = np.empty(count, np.float32)
     total = f32(0)
     for i in range(count):

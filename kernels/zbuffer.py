@@ -10,12 +10,13 @@ import numpy as np
 
 from edgepose.kernels.arrays import Floats, Ints
 from edgepose.kernels.camera import Camera
-from edgepose.kernels.jit import kernel
+from edgepose.kernels.jit import f32, kernel
 from edgepose.kernels.pose import Pose
 
 NEAR_M = 1.0
-_BLOCK = 512
-_SPARE_PIXELS = 16
+_BLOCK = 1024
+_SPARE_PIXELS = 256
+_MAX_PIXELS = 2**24  # A pixel's index is worked out in float32.
 _INTENSITY_BITS = 0xFF
 
 
@@ -38,8 +39,8 @@ class MapView:
 
 
 def new_buffer(camera: Camera) -> Ints:
-    if camera.width * camera.height < _SPARE_PIXELS:
-        raise ValueError(f"a view needs at least {_SPARE_PIXELS} pixels")
+    if not _SPARE_PIXELS <= camera.width * camera.height <= _MAX_PIXELS:
+        raise ValueError(f"a view must have {_SPARE_PIXELS} to {_MAX_PIXELS:,} pixels")
     return np.zeros((camera.height, camera.width), np.int32)
 
 
@@ -53,7 +54,7 @@ def draw_points(buffer: Ints, projection: Floats, xyz: Ints, intensity: Ints) ->
     """Draw points (3, n) into an int32 `buffer`, through a float32 3x4 `projection`."""
     height, width = buffer.shape
     pixels = buffer.reshape(-1)
-    right, bottom, near = np.float32(width), np.float32(height), np.float32(NEAR_M)
+    right, bottom, near = f32(width), f32(height), f32(NEAR_M)
     ux, uy, uz, u0 = projection[0, 0], projection[0, 1], projection[0, 2], projection[0, 3]
     vx, vy, vz, v0 = projection[1, 0], projection[1, 1], projection[1, 2], projection[1, 3]
     wx, wy, wz, w0 = projection[2, 0], projection[2, 1], projection[2, 2], projection[2, 3]
@@ -65,14 +66,14 @@ def draw_points(buffer: Ints, projection: Floats, xyz: Ints, intensity: Ints) ->
         xs, ys, zs, shades = xyz[0, start:end], xyz[1, start:end], xyz[2, start:end], intensity[start:end]
         any_seen = np.int32(0)
         for i in range(len(shades)):
-            x, y, z = np.float32(xs[i]), np.float32(ys[i]), np.float32(zs[i])
+            x, y, z = f32(xs[i]), f32(ys[i]), f32(zs[i])
             depth = wx * x + wy * y + wz * z + w0
-            inverse = np.float32(1) / depth
+            inverse = f32(1) / depth
             u, v = (ux * x + uy * y + uz * z + u0) * inverse, (vx * x + vy * y + vz * z + v0) * inverse
             seen = (depth > near) & (u >= 0) & (u < right) & (v >= 0) & (v < bottom)
             key = np.int32(np.float32(inverse).view(np.int32) & ~_INTENSITY_BITS | shades[i])
             # An unseen point offers "empty" to one of the first pixels, which costs less than a branch.
-            targets[i] = np.uint32(np.int32(v) * width + np.int32(u)) if seen else np.uint32(i & _SPARE_PIXELS - 1)
+            targets[i] = np.int32(np.floor(v) * right + np.floor(u)) if seen else np.int32(i & _SPARE_PIXELS - 1)
             keys[i] = key if seen else np.int32(0)
             any_seen = np.int32(any_seen | keys[i])
         if any_seen:

@@ -45,7 +45,8 @@ class Evidence:
     stages: int = 0
     patches: int = 0
     score: float = 0.0  # the patches' mean log-likelihood over chance
-    gap_m: float | None = None  # between the fits from two different starts
+    kept_promise: float = 0.0  # the score, over what the matcher's confidence promised
+    grip: float = 0.0  # the part of the score that is lost by sliding along the direction that is held least
     lead: float | None = None  # in score, over the best pose elsewhere, if one was found
 
 

@@ -51,8 +51,8 @@ def patch_losses(sample: Sample, level: Level, map_features: Tensor, image_featu
 def _distortion_cells(patches: Patches, sample: Sample, level: Level) -> Floats:
     """Roughly how far a patch's cells move against each other between the two views."""
     error = np.abs(Pose.identity().step_to(sample.camera_from_view))
-    parallax = level.cells(sample.camera).fx * patches.depth_spread * np.linalg.norm(error[:3] * [1, 1, 0.5])
-    return parallax + 0.4 * level.patch_cells * (error[5] + error[2] / patches.points[:, 2])
+    parallax = level.cells(sample.camera).fx * patches.depth_spread * np.linalg.norm(error[:3] * [1, 1, 0.3])
+    return parallax + 0.4 * level.patch_cells * (error[5] + 0.7 * error[2] / patches.points[:, 2])
 
 
 def _mount_flow(seen: Floats, mirrored: bool) -> Floats:

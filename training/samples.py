@@ -22,7 +22,9 @@ from edgepose.training.augment import spoil_image, spoil_points
 
 _IMAGE_SIZE, _MAP_SIZE = (320, 144), (304, 128)
 _FOCAL_PX = (260.0, 500.0)
-_ERRORS = ((0.15, 0.5), (0.7, 2.0), (2.2, 10.0))  # metres and degrees, along and about each axis
+# The view's error: metres right, down and forward, and degrees. Forward errors are always large. Otherwise the network
+# learns that a lane line lies where its width fits the view's depth, and every fit stays where the map was drawn from.
+_ERRORS = ((0.3, 0.15, 2.0, 0.7), (0.8, 0.4, 2.5, 2.0), (2.2, 1.1, 2.5, 10.0))
 _ERROR_SHARES = (0.4, 0.2, 0.4)
 _METRES_PER_PLACE = 2.5  # This much of a drive is drawn as often as a lone frame.
 _MIRROR = np.diag([-1.0, 1, 1])
@@ -106,8 +108,8 @@ def _draw_view(crop: Camera, rng: Generator) -> tuple[Pose, Camera]:
 
     The two are shifted against each other at random, or a cell's place in its crop would give its match away.
     """
-    metres, degrees = _ERRORS[rng.choice(len(_ERRORS), p=_ERROR_SHARES)]
-    error = rng.uniform(-1, 1, 6) * [metres, metres / 2, metres, *[np.radians(degrees)] * 3]
+    *metres, degrees = _ERRORS[rng.choice(len(_ERRORS), p=_ERROR_SHARES)]
+    error = rng.uniform(-1, 1, 6) * [*metres, *[np.radians(degrees)] * 3]
     crop_from_view = Pose.identity().moved(error)
     target = 18 * crop.bearings(np.array([crop.width / 2, crop.height / 2]))
     x, y, z = crop_from_view.inverse().apply(target)

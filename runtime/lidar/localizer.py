@@ -12,14 +12,14 @@ from edgepose.errors import EdgeposeError
 from edgepose.kernels.arrays import Floats, Image
 from edgepose.kernels.camera import Camera
 from edgepose.kernels.patches import FINE, LEVELS, Level
-from edgepose.kernels.pose import Pose, Prior
+from edgepose.kernels.pose import Pose
 from edgepose.kernels.surfaces import ImageFeatures
 from edgepose.kernels.warp import Warp
 from edgepose.maps.lidar_map import LidarMap
 from edgepose.models.matcher import Matcher
 from edgepose.runtime.estimate import Estimate, Reason
 from edgepose.runtime.lidar.stage import ALIGN, CONFIRM, SEARCH, Fit, Stage, run_stage
-from edgepose.runtime.lidar.verify import MIN_SCORE, Meeting, loosest_axis, straddling, verify
+from edgepose.runtime.lidar.verify import MIN_SCORE, verify
 from edgepose.runtime.lidar.views import at_usual_height, choose_view, widened
 
 ROUGH_BOUNDS = np.array([2.0] * 3 + [np.radians(10.0)] * 3)  # of a rough guess's error, along and about each axis
@@ -27,7 +27,6 @@ ROUGH = np.diag(ROUGH_BOUNDS**2 / 3)
 
 _CANDIDATES = 2
 _CANDIDATE_SHARE = 0.8  # of the search's best score
-_CONFIRM_ROUNDS = 2
 _BLANK_GREY_LEVELS = 1.0  # standard deviation
 
 
@@ -58,7 +57,7 @@ class Localizer:
         self._view = choose_view(camera)
         self._search_view = widened(self._view)
         self._warp = Warp(camera, self._view)
-        self._workers = ThreadPoolExecutor(3, "edgepose-lidar")  # the image, and two views of the map
+        self._helper = ThreadPoolExecutor(1, "edgepose-lidar")
 
     def localize(self, image: Image, guess: Pose, covariance: Floats = ROUGH) -> Estimate:
         """The smaller the guess's 6x6 `covariance`, the fewer stages run."""
@@ -66,7 +65,7 @@ class Localizer:
         self._check(image, guess)
         if image[::16, ::16].std(axis=(0, 1)).max() < _BLANK_GREY_LEVELS:
             return Estimate(reason=Reason.BLANK_IMAGE)
-        frame = _Frame(self._workers.submit(self._describe, image))
+        frame = _Frame(self._helper.submit(self._describe, image))
         try:
             estimate = self._measure(frame, guess, covariance)
         except _EmptyViewError:
@@ -81,49 +80,43 @@ class Localizer:
     def warm_up(self) -> None:
         """Compile or load every kernel and size every buffer, so that the first frame is as fast as the rest."""
         noise = np.random.default_rng(0).integers(256, size=(self.camera.height, self.camera.width, 3), dtype=np.uint8)
-        image, pose = self._workers.submit(self._describe, noise).result(), Pose.identity()
+        image = self._helper.submit(self._describe, noise).result()
+        pose = Pose(np.eye(3), self.map.file.some_point() - (0, 0, 9))
         for stage, camera in ((SEARCH, self._search_view), (ALIGN, self._view)):
-            view = self.map.render(FINE.cells(camera), replace(pose, position=self.map.file.some_point() - (0, 0, 9)))
+            view = self.map.render(FINE.cells(camera), pose)
             view.buffer[:] = np.random.default_rng(0).uniform(0.05, 0.1, view.buffer.shape).astype("f4").view("i4")
-            run_stage(stage, view, self.matcher.describe_map(view)[stage.level], image[stage.level], Prior(pose, 1, 1))
+            fits = run_stage(stage, view, self.matcher.describe_map(view)[stage.level], image[stage.level], pose)
+        if fits:
+            verify(fits[0], [], pose, 0)
 
     def _measure(self, frame: _Frame, guess: Pose, covariance: Floats) -> Estimate:
-        starts, candidates = [guess], list[Fit]()
-        # An even covariance has no loosest axis, and then the best bet is where the camera looks.
-        axis = loosest_axis(covariance[:3, :3] + 1e-6 * np.outer(guess.rotation[:, 2], guess.rotation[:, 2]))
+        starts, rivals = [guess], list[Fit]()
         if not ALIGN.reaches(covariance):
-            viewpoint = at_usual_height(self.map, guess)
-            best, *others = self._run(frame, SEARCH, [(viewpoint, guess)])[0][:_CANDIDATES]
+            best, *others = self._run(frame, SEARCH, [at_usual_height(self.map, guess)], around=guess)[:_CANDIDATES]
             starts = [best.pose, *(fit.pose for fit in others if fit.score > _CANDIDATE_SHARE * best.score)]
         if not CONFIRM.reaches(covariance):
-            candidates = [fit for fits in self._run(frame, ALIGN, [(start, start) for start in starts]) for fit in fits]
-            best = max(candidates, key=lambda fit: fit.score / fit.patches)
-            starts, axis = [best.pose], loosest_axis(best.covariance)
-        centre = starts[0]
-        for _ in range(_CONFIRM_ROUNDS):
-            ahead, behind = self._run(frame, CONFIRM, [(viewpoint, centre) for viewpoint in straddling(centre, axis)])
-            meeting = Meeting.of(ahead[0], behind[0])
-            if meeting.settled or meeting.score < MIN_SCORE / 2:
-                break
-            centre, axis = meeting.pose, loosest_axis(ahead[0].covariance + behind[0].covariance)
-        return verify(meeting, candidates, guess, frame.stages)
+            rivals = self._run(frame, ALIGN, starts)
+            starts = [rivals[0].pose]
+        fits = self._run(frame, CONFIRM, starts)
+        if not fits[0].settled and fits[0].score > MIN_SCORE / 2:
+            fits = self._run(frame, CONFIRM, [fits[0].pose])
+        return verify(fits[0], [rivals, fits], guess, frame.stages)
 
-    def _run(self, frame: _Frame, stage: Stage, attempts: Sequence[tuple[Pose, Pose]]) -> list[list[Fit]]:
-        """The fits of each attempt: a pose to draw the map from, and one to search around. They run side by side."""
+    def _run(self, frame: _Frame, stage: Stage, viewpoints: Sequence[Pose], around: Pose | None = None) -> list[Fit]:
+        """Draws the map from each viewpoint, side by side, and searches near it or `around` another pose. Best first."""
 
-        def attempt(viewpoint: Pose, expected: Pose) -> list[Fit]:
+        def attempt(viewpoint: Pose) -> list[Fit]:
             view = self.map.render(FINE.cells(self._search_view if stage is SEARCH else self._view), viewpoint)
             features = self.matcher.describe_map(view)[stage.level]
-            prior = Prior(expected, stage.radius_m, stage.angle_rad)
-            return run_stage(stage, view, features, frame.features.result()[stage.level], prior)
+            return run_stage(stage, view, features, frame.features.result()[stage.level], around or viewpoint)
 
         with frame.timed(stage.name):
-            others = [self._workers.submit(attempt, *poses) for poses in attempts[1:]]
-            fits = [attempt(*attempts[0]), *(other.result() for other in others)]
+            others = [self._helper.submit(attempt, viewpoint) for viewpoint in viewpoints[1:]]
+            fits = attempt(viewpoints[0]) + [fit for other in others for fit in other.result()]
         frame.stages += 1
-        if not any(fits) or (stage is CONFIRM and not all(fits)):
+        if not fits:
             raise _EmptyViewError
-        return fits
+        return sorted(fits, key=lambda fit: -fit.score)
 
     def _describe(self, image: Image) -> dict[Level, ImageFeatures]:
         features = self.matcher.describe_image(self._warp(image), self._warp.visible)

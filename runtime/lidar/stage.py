@@ -1,6 +1,6 @@
 """One stage: match a view of the map with the image, and rank the poses that the matches allow."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,13 +9,17 @@ from edgepose.kernels.arrays import Floats
 from edgepose.kernels.patches import COARSE, FINE, Level, cut_patches
 from edgepose.kernels.pose import Pose, Prior, covariance_in_parent
 from edgepose.kernels.ransac import draw_poses
-from edgepose.kernels.surfaces import ImageFeatures, climb, find_peaks, match_patches, score_poses
+from edgepose.kernels.surface_climb import climb
+from edgepose.kernels.surface_scores import score_poses
+from edgepose.kernels.surfaces import ImageFeatures, Surfaces, find_peaks, match_patches
 from edgepose.kernels.thinning import thin
 from edgepose.kernels.zbuffer import MapView
 
 MIN_PATCHES = 40
+FULL_VIEW_PATCHES = 200  # Fewer can agree by chance, so means are taken as if the missing ones had scored nothing.
 RIVAL_M = 0.9  # Poses this far apart are different answers, and not one answer with some noise.
 
+_SETTLED_M, _SETTLED_RAD = 0.35, np.radians(1.2)
 _BUCKET_PX = 48
 _PEAKS = 2  # from each patch
 _BLURS = np.array([1.5, 1.0, 1.0, 0.7, 0.7, 0.7])
@@ -43,8 +47,8 @@ class Stage:
 
 
 SEARCH = Stage("search", COARSE, 4.5, np.radians(21), step_cells=2, patches=300, window=(48, 32), draws=4000, climbs=10)
-ALIGN = Stage("align", FINE, 2.5, np.radians(6), step_cells=4, patches=400, window=(32, 24), draws=1000, climbs=4)
-CONFIRM = Stage("confirm", FINE, 1.5, np.radians(3), step_cells=4, patches=400, window=(32, 16), draws=300, climbs=1)
+ALIGN = Stage("align", FINE, 2.5, np.radians(6), step_cells=8, patches=450, window=(32, 24), draws=1000, climbs=4)
+CONFIRM = Stage("confirm", FINE, 1.5, np.radians(3), step_cells=8, patches=450, window=(32, 16), draws=300, climbs=1)
 
 
 @dataclass(frozen=True)
@@ -54,8 +58,14 @@ class Fit:
     pose: Pose
     viewpoint: Pose  # that the map was drawn from
     information: Floats  # on a step in the camera's frame
-    score: float  # log-likelihood over chance, summed over the patches
-    patches: int
+    score: float  # log-likelihood over chance, for a patch on average
+    surfaces: Surfaces
+
+    @property
+    def settled(self) -> bool:
+        """Whether the map was drawn from so near that drawing it again would change little."""
+        metres, radians = self.viewpoint.distance_to(self.pose)
+        return metres < _SETTLED_M and radians < _SETTLED_RAD
 
     @cached_property
     def covariance(self) -> Floats:
@@ -63,7 +73,7 @@ class Fit:
         return covariance_in_parent(self.pose, self.information)
 
 
-def run_stage(stage: Stage, view: MapView, features: Floats, image: ImageFeatures, prior: Prior) -> list[Fit]:
+def run_stage(stage: Stage, view: MapView, features: Floats, image: ImageFeatures, start: Pose) -> list[Fit]:
     """Best first, and `RIVAL_M` apart. None where the view holds too little of the map."""
     patches = cut_patches(view, features, stage.level, stage.step_cells)
     if len(patches) < MIN_PATCHES:
@@ -72,16 +82,22 @@ def run_stage(stage: Stage, view: MapView, features: Floats, image: ImageFeature
     surfaces = match_patches(patches, features, image, stage.window)
 
     owners, bearings, shares = find_peaks(surfaces, _PEAKS)
-    in_view = replace(prior, pose=view.map_from_camera.inverse() @ prior.pose)
+    in_view = Prior(view.map_from_camera.inverse() @ start, stage.radius_m, stage.angle_rad)
     drawn = draw_poses(bearings, patches.points[owners], shares, in_view, stage.draws)
     best = _best_apart(drawn, score_poses(surfaces, drawn), stage.climbs, RIVAL_M / 2)
-    starts = drawn[sorted({0, *best})]  # The prior is the first.
+    starts = drawn[sorted({0, *best})]  # `start` is the first.
     informations = [climb(surfaces, transform, _BLURS, _STIFFNESS) for transform in starts]
     scores = score_poses(surfaces, starts)
     kept = _best_apart(starts, scores, len(starts), RIVAL_M)
     poses = [view.map_from_camera @ Pose.from_matrix(starts[i]).inverse() for i in kept]
     return [
-        Fit(pose, view.map_from_camera, informations[i], float(scores[i]), len(patches))
+        Fit(
+            pose,
+            view.map_from_camera,
+            informations[i],
+            float(scores[i]) / max(len(patches), FULL_VIEW_PATCHES),
+            surfaces,
+        )
         for i, pose in zip(kept, poses, strict=True)
     ]
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from edgepose.kernels.voxels import voxel_keys
 from edgepose.kernels.zbuffer import NEAR_M, draw_points, new_buffer, projection_matrix
 from tests.scenes import ALONG_X, CAMERA
 
@@ -29,17 +30,19 @@ def plain_numpy(projection, xyz, intensity):
 
 @pytest.mark.parametrize("project", [edgepose, plain_numpy])
 @pytest.mark.parametrize("layout", ["around the camera", "all in view"])
-def test_projection(benchmark, project, layout):
-    """In random order, which is the worst for us: a map's points come sorted, and whole blocks are skipped."""
+@pytest.mark.parametrize("order", ["map", "random"])
+def test_projection(benchmark, project, layout, order):
     rng = np.random.default_rng(0)
     points = rng.uniform((-80, -80, -2), (80, 80, 8), (POINTS, 3))
     if layout == "all in view":
         pixels = rng.uniform(0, (VIEW.width - 1, VIEW.height - 1), (POINTS, 2))
         points = VIEW.bearings(pixels) * rng.uniform(4, 80, (POINTS, 1)) @ ALONG_X.T
+    if order == "map":
+        points = points[np.argsort(voxel_keys(points))]
     xyz = np.ascontiguousarray(((points + 80) * 400).astype(np.uint16).T)
     matrix = projection_matrix(VIEW, ALONG_X.T)
     projection = np.column_stack([matrix / 400, matrix @ np.full(3, -80)]).astype(np.float32)
     arguments = (projection, xyz, rng.integers(256, size=POINTS, dtype=np.uint8))
-    benchmark.group = f"projection of a million points, {layout}"
+    benchmark.group = f"projection of a million points, {layout}, in {order} order"
     buffer = benchmark.pedantic(project, arguments, rounds=20, warmup_rounds=2)
     assert np.mean(buffer == plain_numpy(*arguments)) > 0.97
