@@ -25,21 +25,19 @@ def read_camera(file: str | PathLike[str]) -> Camera:
     with blame(path, yaml.YAMLError, RecursionError, OverflowError):
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"over {MAX_BYTES:,} bytes, which is too large for a calibration")
-        document = yaml.load(path.read_text("utf-8-sig"), yaml.BaseLoader)
-        if not isinstance(document, dict):
+        fields = yaml.load(path.read_text("utf-8-sig").lower(), yaml.BaseLoader)
+        if not isinstance(fields, dict):
             raise ValueError("not a ROS camera_info calibration, which has keys such as camera_matrix")
-        fields = {key.lower(): value for key, value in document.items()}
 
         (width,), (height,) = _numbers(fields, "image_width", 1), _numbers(fields, "image_height", 1)
         fx, skew, cx, below, fy, cy, *last_row = _numbers(fields, "camera_matrix", 9)
         if abs(skew) > 1e-3 * abs(fx) or below or last_row != [0, 0, 1]:
             raise ValueError("camera_matrix must be [fx, 0, cx, 0, fy, cy, 0, 0, 1]")
         model = fields.get("distortion_model") or "plumb_bob"
-        lens = _LENS_OF_MODEL.get(model.lower()) if isinstance(model, str) else None
+        lens = _LENS_OF_MODEL.get(model) if isinstance(model, str) else None
         if lens is None:
             raise ValueError(f"distortion_model must be one of {', '.join(_LENS_OF_MODEL)}")
-        has_distortion = lens == "fisheye" or "distortion_coefficients" in fields
-        distortion = tuple(_numbers(fields, "distortion_coefficients")) if has_distortion else ()
+        distortion = tuple(_numbers(fields, "distortion_coefficients"))
         if lens != "fisheye" and not any(distortion):
             lens, distortion = "pinhole", ()
         return Camera(int(width), int(height), fx, fy, cx, cy, lens, distortion)

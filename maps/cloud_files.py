@@ -46,9 +46,7 @@ def _read_pcd(path: Path) -> Iterator[Cloud]:
     from pypcd4 import PointCloud
 
     cloud = PointCloud.from_path(path)
-    if cloud.pc_data.size != cloud.metadata.points:
-        raise ValueError(f"it holds {cloud.pc_data.size:,} points, but its header says {cloud.metadata.points:,}")
-    yield _from_columns(cloud.pc_data.dtype.names, cloud.pc_data)
+    yield _from_columns(cloud.pc_data.dtype.names, cloud.pc_data, cloud.metadata.points)
 
 
 def _read_ply(path: Path) -> Iterator[Cloud]:
@@ -56,7 +54,7 @@ def _read_ply(path: Path) -> Iterator[Cloud]:
 
     with path.open("rb") as file:
         vertices = load_ply(file, skip_materials=True)["metadata"]["_ply_raw"]["vertex"]
-    yield _from_columns(vertices["properties"], vertices["data"])
+    yield _from_columns(vertices["properties"], vertices["data"], vertices["length"])
 
 
 def _read_kitti(path: Path) -> Iterator[Cloud]:
@@ -66,10 +64,12 @@ def _read_kitti(path: Path) -> Iterator[Cloud]:
     yield Cloud(rows[:, :3], rows[:, 3])
 
 
-def _from_columns(names: Iterable[str], table: Any) -> Cloud:
+def _from_columns(names: Iterable[str], table: Any, count: int) -> Cloud:
     columns = {name.lower(): np.ravel(table[name]) for name in names if name.lower() in ("x", "y", "z", "intensity")}
     if not {"x", "y", "z"} <= columns.keys():
         raise ValueError("its points have no x, y and z")
+    if any(len(column) != count or column.dtype == object for column in columns.values()):
+        raise ValueError(f"cut short: it does not hold the {count:,} points that its header names")
     return Cloud(np.column_stack([columns[axis] for axis in "xyz"]).astype(np.float64), columns.get("intensity"))
 
 

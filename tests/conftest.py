@@ -1,4 +1,48 @@
+from pathlib import Path
+
+import pytest
 from hypothesis import settings
+
+from edgepose.maps.drive import read_drive, write_drive
+from edgepose.maps.lidar_map import LidarMap
+from edgepose.models.matcher import Matcher
+from edgepose.runtime.lidar.localizer import Localizer
+from edgepose.sim import drives
+from edgepose.sim.street import make_street
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("seeded")
+
+STREET_SEED = 3
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the real data in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def street():
+    return make_street(STREET_SEED, 14.0)
+
+
+@pytest.fixture(scope="session")
+def drive(street, tmp_path_factory):
+    """Twelve consecutive frames of a street that was not trained on."""
+    folder = tmp_path_factory.mktemp("drive")
+    write_drive(folder, drives.survey(street, STREET_SEED), drives.CAMERA, drives.drive(street, STREET_SEED, 12))
+    return read_drive(folder)
+
+
+@pytest.fixture(scope="session")
+def matcher():
+    return Matcher(provider="cpu")
+
+
+@pytest.fixture(scope="session")
+def localizer(drive, matcher):
+    with LidarMap(drive.map) as lidar_map:
+        yield Localizer(lidar_map, drive.camera, matcher)

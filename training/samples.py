@@ -22,10 +22,10 @@ from edgepose.training.augment import spoil_image, spoil_points
 
 _IMAGE_SIZE, _MAP_SIZE = (320, 144), (304, 128)
 _FOCAL_PX = (260.0, 500.0)
-# The view's error: metres right, down and forward, and degrees. Forward errors are always large. Otherwise the network
-# learns that a lane line lies where its width fits the view's depth, and every fit stays where the map was drawn from.
-_ERRORS = ((0.3, 0.15, 2.0, 0.7), (0.8, 0.4, 2.5, 2.0), (2.2, 1.1, 2.5, 10.0))
-_ERROR_SHARES = (0.4, 0.2, 0.4)
+# The view's error: metres right, down and forward, and degrees. Level errors are seldom small. Otherwise the network
+# learns that a lane line lies where its width and slope fit the view, and fits stay where the map was drawn from.
+_ERRORS = ((0.6, 0.2, 2.0, 0.7), (1.8, 0.4, 2.5, 2.0), (2.2, 0.9, 2.5, 10.0))
+_ERROR_SHARES = (0.35, 0.3, 0.35)
 _METRES_PER_PLACE = 2.5  # This much of a drive is drawn as often as a lone frame.
 _MIRROR = np.diag([-1.0, 1, 1])
 

@@ -18,7 +18,7 @@ from edgepose.training.samples import Sample, Samples
 
 BATCH = 6
 _WARM_UP_STEPS = 100
-_DECAY_SHARE = 0.6  # of the run, at its end
+_DECAY_SHARE = 0.9  # of the run, at its end
 _COARSE_WEIGHT = 0.6
 _MOUNT_RATE = 0.1  # in steps of `_MOUNT_UNIT_RAD` for each unit of gradient
 _MOUNT_UNIT_RAD = 2e-3

@@ -18,15 +18,15 @@ from edgepose.kernels.warp import Warp
 from edgepose.maps.lidar_map import LidarMap
 from edgepose.models.matcher import Matcher
 from edgepose.runtime.estimate import Estimate, Reason
-from edgepose.runtime.lidar.stage import ALIGN, CONFIRM, SEARCH, Fit, Stage, run_stage
-from edgepose.runtime.lidar.verify import MIN_SCORE, verify
-from edgepose.runtime.lidar.views import at_usual_height, choose_view, widened
+from edgepose.runtime.lidar.stage import ALIGN, CONFIRM, SEARCH, Fit, Stage, best_first, distinct, run_stage
+from edgepose.runtime.lidar.verify import MIN_KEPT_PROMISE, verify
+from edgepose.runtime.lidar.views import at_usual_height, choose_view, to_both_sides, widened
 
 ROUGH_BOUNDS = np.array([2.0] * 3 + [np.radians(10.0)] * 3)  # of a rough guess's error, along and about each axis
 ROUGH = np.diag(ROUGH_BOUNDS**2 / 3)
 
 _CANDIDATES = 2
-_CANDIDATE_SHARE = 0.8  # of the search's best score
+DOUBT = 1.25
 _BLANK_GREY_LEVELS = 1.0  # standard deviation
 
 
@@ -92,18 +92,20 @@ class Localizer:
     def _measure(self, frame: _Frame, guess: Pose, covariance: Floats) -> Estimate:
         starts, rivals = [guess], list[Fit]()
         if not ALIGN.reaches(covariance):
-            best, *others = self._run(frame, SEARCH, [at_usual_height(self.map, guess)], around=guess)[:_CANDIDATES]
-            starts = [best.pose, *(fit.pose for fit in others if fit.score > _CANDIDATE_SHARE * best.score)]
+            viewpoints = to_both_sides(at_usual_height(self.map, guess))
+            starts = [fit.pose for fit in distinct(self._run(frame, SEARCH, viewpoints, around=guess))[:_CANDIDATES]]
         if not CONFIRM.reaches(covariance):
             rivals = self._run(frame, ALIGN, starts)
+            if MIN_KEPT_PROMISE / 2 < rivals[0].kept_promise < DOUBT:
+                rivals = best_first(rivals + self._run(frame, ALIGN, to_both_sides(rivals[0].pose)))
             starts = [rivals[0].pose]
         fits = self._run(frame, CONFIRM, starts)
-        if not fits[0].settled and fits[0].score > MIN_SCORE / 2:
+        if not fits[0].settled and fits[0].kept_promise > MIN_KEPT_PROMISE / 2:
             fits = self._run(frame, CONFIRM, [fits[0].pose])
         return verify(fits[0], [rivals, fits], guess, frame.stages)
 
     def _run(self, frame: _Frame, stage: Stage, viewpoints: Sequence[Pose], around: Pose | None = None) -> list[Fit]:
-        """Draws the map from each viewpoint, side by side, and searches near it or `around` another pose. Best first."""
+        """Draws the map from each viewpoint, side by side, and searches near it or `around` another pose."""
 
         def attempt(viewpoint: Pose) -> list[Fit]:
             view = self.map.render(FINE.cells(self._search_view if stage is SEARCH else self._view), viewpoint)
@@ -116,7 +118,7 @@ class Localizer:
         frame.stages += 1
         if not fits:
             raise _EmptyViewError
-        return sorted(fits, key=lambda fit: -fit.score)
+        return best_first(fits)
 
     def _describe(self, image: Image) -> dict[Level, ImageFeatures]:
         features = self.matcher.describe_image(self._warp(image), self._warp.visible)

@@ -1,5 +1,6 @@
 """One stage: match a view of the map with the image, and rank the poses that the matches allow."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,13 +11,13 @@ from edgepose.kernels.patches import COARSE, FINE, Level, cut_patches
 from edgepose.kernels.pose import Pose, Prior, covariance_in_parent
 from edgepose.kernels.ransac import draw_poses
 from edgepose.kernels.surface_climb import climb
-from edgepose.kernels.surface_scores import score_poses
+from edgepose.kernels.surface_scores import promised_score, score_poses
 from edgepose.kernels.surfaces import ImageFeatures, Surfaces, find_peaks, match_patches
 from edgepose.kernels.thinning import thin
 from edgepose.kernels.zbuffer import MapView
 
 MIN_PATCHES = 40
-FULL_VIEW_PATCHES = 200  # Fewer can agree by chance, so means are taken as if the missing ones had scored nothing.
+_FULL_VIEW_PATCHES = 200  # Fewer can agree by chance, so means are taken as if the missing ones had scored nothing.
 RIVAL_M = 0.9  # Poses this far apart are different answers, and not one answer with some noise.
 
 _SETTLED_M, _SETTLED_RAD = 0.35, np.radians(1.2)
@@ -46,7 +47,7 @@ class Stage:
         return bool(metres <= self.radius_m and radians <= self.angle_rad)
 
 
-SEARCH = Stage("search", COARSE, 4.5, np.radians(21), step_cells=2, patches=300, window=(48, 32), draws=4000, climbs=10)
+SEARCH = Stage("search", COARSE, 4.5, np.radians(21), step_cells=2, patches=300, window=(48, 32), draws=3000, climbs=5)
 ALIGN = Stage("align", FINE, 2.5, np.radians(6), step_cells=8, patches=450, window=(32, 24), draws=1000, climbs=4)
 CONFIRM = Stage("confirm", FINE, 1.5, np.radians(3), step_cells=8, patches=450, window=(32, 16), draws=300, climbs=1)
 
@@ -58,8 +59,21 @@ class Fit:
     pose: Pose
     viewpoint: Pose  # that the map was drawn from
     information: Floats  # on a step in the camera's frame
-    score: float  # log-likelihood over chance, for a patch on average
+    log_likelihood: float  # over chance, summed over the patches
     surfaces: Surfaces
+
+    @property
+    def counted_patches(self) -> int:
+        return max(len(self.surfaces.likelihood), _FULL_VIEW_PATCHES)
+
+    @property
+    def score(self) -> float:
+        return self.log_likelihood / self.counted_patches
+
+    @cached_property
+    def kept_promise(self) -> float:
+        """The score, over what the matcher's confidence promised. It stays high in a plain street."""
+        return self.log_likelihood / max(promised_score(self.surfaces), 1e-6)
 
     @property
     def settled(self) -> bool:
@@ -84,26 +98,39 @@ def run_stage(stage: Stage, view: MapView, features: Floats, image: ImageFeature
     owners, bearings, shares = find_peaks(surfaces, _PEAKS)
     in_view = Prior(view.map_from_camera.inverse() @ start, stage.radius_m, stage.angle_rad)
     drawn = draw_poses(bearings, patches.points[owners], shares, in_view, stage.draws)
-    best = _best_apart(drawn, score_poses(surfaces, drawn), stage.climbs, RIVAL_M / 2)
+    best = _best_apart(_positions(drawn), score_poses(surfaces, drawn), stage.climbs, RIVAL_M / 2)
     starts = drawn[sorted({0, *best})]  # `start` is the first.
     informations = [climb(surfaces, transform, _BLURS, _STIFFNESS) for transform in starts]
     scores = score_poses(surfaces, starts)
-    kept = _best_apart(starts, scores, len(starts), RIVAL_M)
+    kept = _best_apart(_positions(starts), scores, len(starts), RIVAL_M)
     poses = [view.map_from_camera @ Pose.from_matrix(starts[i]).inverse() for i in kept]
     return [
         Fit(
             pose,
             view.map_from_camera,
             informations[i],
-            float(scores[i]) / max(len(patches), FULL_VIEW_PATCHES),
+            float(scores[i]),
             surfaces,
         )
         for i, pose in zip(kept, poses, strict=True)
     ]
 
 
-def _best_apart(transforms: Floats, scores: Floats, count: int, apart_m: float) -> list[int]:
-    positions = np.einsum("nij,ni->nj", transforms[:, :, :3], transforms[:, :, 3])
+def best_first(fits: Iterable[Fit]) -> list[Fit]:
+    return sorted(fits, key=lambda fit: -fit.score)
+
+
+def distinct(fits: Sequence[Fit]) -> list[Fit]:
+    """Best first, without those that a better one nearly repeats."""
+    positions, scores = np.array([fit.pose.position for fit in fits]), np.array([fit.score for fit in fits])
+    return [fits[i] for i in _best_apart(positions, scores, len(fits), RIVAL_M / 2)]
+
+
+def _positions(transforms: Floats) -> Floats:
+    return -np.einsum("nij,ni->nj", transforms[:, :, :3], transforms[:, :, 3])
+
+
+def _best_apart(positions: Floats, scores: Floats, count: int, apart_m: float) -> list[int]:
     left, kept = np.argsort(-scores), list[int]()
     while len(left) and len(kept) < count:
         kept.append(int(left[0]))

@@ -10,9 +10,9 @@ import numpy as np
 
 from edgepose.kernels.arrays import Floats
 from edgepose.kernels.pose import Pose
-from edgepose.kernels.surface_scores import grip_along, promised_score
+from edgepose.kernels.surface_scores import grip_along
 from edgepose.runtime.estimate import Estimate, Evidence, Reason
-from edgepose.runtime.lidar.stage import FULL_VIEW_PATCHES, RIVAL_M, Fit
+from edgepose.runtime.lidar.stage import RIVAL_M, Fit
 
 MIN_SCORE = 0.6
 MIN_KEPT_PROMISE = 0.8
@@ -21,7 +21,7 @@ MIN_LEAD = 0.05
 MAX_SIGMA_M = 0.35
 MAX_JUMP_M, MAX_JUMP_RAD = 4.0, np.radians(25.0)
 
-_HEADINGS = np.arange(12) * np.pi / 12
+_FANS = (np.radians(np.arange(0, 180, 20)), np.radians(np.arange(-12, 13, 3)))
 _INFLATION = 8.0  # Neighbouring patches share their errors. Fitted on the validation drives.
 _FLOOR = np.diag(np.square([0.03] * 3 + [np.radians(0.1)] * 3))  # errors of the map and the calibration
 
@@ -47,23 +47,22 @@ def _objection(evidence: Evidence, covariance: Floats, jump_m: float, jump_rad: 
 
 
 def _weigh(fit: Fit, rankings: Sequence[Sequence[Fit]], stages: int) -> Evidence:
-    patches = len(fit.surfaces.likelihood)
-    counted = max(patches, FULL_VIEW_PATCHES)
     leads = [
         fits[0].score - rival.score
         for fits in rankings
         for rival in fits
         if rival.pose.distance_to(fit.pose)[0] > RIVAL_M
     ]
-    directions = _level_directions(fit) @ fit.pose.rotation
-    grips = grip_along(fit.surfaces, (fit.pose.inverse() @ fit.viewpoint).matrix[:3], directions)
-    kept_promise = fit.score * counted / max(promised_score(fit.surfaces), 1e-6)
-    return Evidence(stages, patches, fit.score, kept_promise, float(grips.min()) / counted, min(leads, default=None))
+    grip = _least_grip(fit) / fit.counted_patches
+    return Evidence(stages, len(fit.surfaces.likelihood), fit.score, fit.kept_promise, grip, min(leads, default=None))
 
 
-def _level_directions(fit: Fit) -> Floats:
-    """A fan from where the camera looks, and the direction in which the fit's peak is flattest."""
-    (xx, xy), (_, yy) = fit.covariance[:2, :2]
-    ahead = np.arctan2(fit.pose.rotation[1, 2], fit.pose.rotation[0, 2])
-    headings = np.append(ahead + _HEADINGS, np.arctan2(2 * xy, xx - yy) / 2)
-    return np.column_stack([np.cos(headings), np.sin(headings), np.zeros(len(headings))])
+def _least_grip(fit: Fit) -> float:
+    """Over all level directions. Its valley is a few degrees wide, so a fine fan follows a coarse one."""
+    camera_from_view = (fit.pose.inverse() @ fit.viewpoint).matrix[:3]
+    heading = np.arctan2(fit.pose.rotation[1, 2], fit.pose.rotation[0, 2])
+    for fan in _FANS:
+        directions = np.column_stack([np.cos(heading + fan), np.sin(heading + fan)]) @ fit.pose.rotation[:2]
+        grips = grip_along(fit.surfaces, camera_from_view, directions)
+        heading += fan[grips.argmin()]
+    return float(grips.min())

@@ -19,6 +19,7 @@ _MARGIN_PX = 56
 _LOOKING_DOWN = Camera(16, 16, 8.0, 8.0, 7.5, 7.5)
 _USUAL_HEIGHT_M = (1.4, 2.0)
 _MAX_LIFT_M = 2.2
+_ASIDE_M = 1.0
 
 
 def choose_view(camera: Camera) -> Camera:
@@ -56,3 +57,11 @@ def at_usual_height(lidar_map: LidarMap, guess: Pose) -> Pose:
     height_m = 1 / below[len(below) // 4] - _MAX_LIFT_M
     lift_m = np.clip(np.clip(height_m, *_USUAL_HEIGHT_M) - height_m, -_MAX_LIFT_M, _MAX_LIFT_M)
     return Pose(guess.rotation, guess.position + np.array([0, 0, lift_m]))
+
+
+def to_both_sides(pose: Pose) -> list[Pose]:
+    """Seen from aside, lines on the road have other slopes, so a view finds only poses about this near to it."""
+    x, y, _ = pose.rotation[:, 2]
+    heading = np.arctan2(y, x)
+    aside = _ASIDE_M * np.array([-np.sin(heading), np.cos(heading), 0.0])
+    return [Pose(pose.rotation, pose.position + aside), Pose(pose.rotation, pose.position - aside)]

@@ -7,3 +7,10 @@ import pytest
 @pytest.fixture(autouse=True, scope="package")
 def one_opencv_thread():
     cv2.setNumThreads(0)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    """pytest-benchmark's own table leaves out accuracy, percentiles and memory."""
+    for benchmark in config._benchmarksession.benchmarks:
+        if benchmark.extra_info:
+            terminalreporter.write_line(f"{benchmark.name}: {benchmark.extra_info}")

@@ -1,0 +1,141 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+from edgepose import Camera, EdgeposeError, LidarMap, Localizer, Pose
+from edgepose.kernels.pose import rotation_from_vector
+from edgepose.kernels.voxels import Cloud
+from edgepose.maps.build import build_map
+from edgepose.runtime import trials
+from edgepose.runtime.estimate import Reason, Status
+from edgepose.sim import drives
+from edgepose.sim.camera import photograph, random_light
+from edgepose.sim.street import make_street, make_tunnel
+
+ROUGH_ERROR = np.array([1.5, -1.8, 1.0, 0.12, -0.15, 0.16])
+GOOD = np.diag([0.04] * 3 + [1e-4] * 3)
+
+
+def assert_near(estimate, truth, metres=0.2, degrees=0.5):
+    assert estimate.status is Status.MEASURED, estimate
+    off_m, off_rad = estimate.pose.distance_to(truth)
+    assert off_m < metres
+    assert np.degrees(off_rad) < degrees
+
+
+def assert_refused(estimate, *reasons):
+    assert (estimate.status, estimate.pose, estimate.covariance) == (Status.INVALID, None, None)
+    assert estimate.reason in reasons
+
+
+def picture(street, camera, pose):
+    rng, scene = np.random.default_rng(1), street.as_driven(street.fixtures[:0])
+    return photograph(scene, camera.bearings(camera.pixel_grid()), pose, random_light(rng), rng)
+
+
+@pytest.fixture
+def shot(drive):
+    return drive.image(drive.frames[5]), drive.frames[5].map_from_camera
+
+
+def test_finds_every_frame_from_a_rough_guess_within_its_covariance(localizer, drive):
+    summary = trials.summarise(trials.from_rough_guesses(localizer, drive, np.random.default_rng(0)))
+    assert summary.accuracy.valid == len(drive.frames)
+    assert summary.accuracy.translation_m.p95 < 0.15
+    assert summary.accuracy.rotation_deg.p95 < 0.4
+    assert summary.covered_share > 0.9
+
+
+def test_a_better_guess_takes_fewer_stages(localizer, shot):
+    image, truth = shot
+    estimates = [localizer.localize(image, truth.moved(ROUGH_ERROR / 20), scale * GOOD) for scale in (1, 9, 100)]
+    for estimate in estimates:
+        assert_near(estimate, truth)
+    assert [estimate.evidence.stages for estimate in estimates] == [1, 2, 3]
+
+
+def test_the_same_input_gives_the_same_pose(localizer, shot):
+    first, second = (localizer.localize(shot[0], shot[1].moved(ROUGH_ERROR)) for _ in range(2))
+    assert (first.pose.matrix == second.pose.matrix).all()
+
+
+def test_works_from_under_the_road_and_on_a_grey_image(localizer, shot):
+    image, truth = shot
+    guess = truth.moved(np.array([1, 1, -2, 0.1, 0.1, 0.1]))
+    assert_near(localizer.localize(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), guess), truth)
+
+
+@pytest.mark.parametrize(
+    "camera",
+    [
+        Camera(640, 480, 420.0, 430.0, 300.0, 250.0, "radial-tangential", (-0.28, 0.07, 0.001, 0.001)),
+        Camera(1601, 901, 1300.0, 1300.0, 800.0, 430.0, "rational", (0.5, 0.1, 0, 0, 0.01, 0.8, 0.05, 0.02)),
+        Camera(1000, 700, 330.0, 330.0, 500.0, 350.0, "fisheye", (0.02, -0.01, 0, 0)),
+    ],
+    ids=lambda camera: camera.lens,
+)
+def test_works_with_any_lens_and_size(localizer, street, shot, camera):
+    other, truth = Localizer(localizer.map, camera, localizer.matcher), shot[1]
+    assert_near(other.localize(picture(street, camera, truth), truth.moved(ROUGH_ERROR)), truth)
+
+
+def test_works_in_a_utm_map_without_intensity(tmp_path, street, drive, matcher, shot):
+    utm_from_map = Pose(rotation_from_vector([0, 0, 2.0]), np.array([456_789.0, 5_432_100.0, 120.0]))
+    build_map((Cloud(utm_from_map.apply(cloud.points)) for cloud in drives.survey(street, 0)), tmp_path / "map")
+    truth = utm_from_map @ shot[1]
+    with LidarMap(tmp_path / "map") as lidar_map:
+        assert_near(Localizer(lidar_map, drive.camera, matcher).localize(shot[0], truth.moved(ROUGH_ERROR)), truth)
+
+
+@pytest.mark.parametrize("colour", [0, 255, (200, 30, 90)])
+def test_a_blank_image_is_refused(localizer, shot, colour):
+    assert_refused(localizer.localize(np.full_like(shot[0], colour), shot[1]), Reason.BLANK_IMAGE)
+
+
+def test_noise_a_mirror_image_and_other_streets_are_refused(localizer, drive, shot):
+    image, truth = shot
+    noise = np.random.default_rng(0).integers(256, size=image.shape, dtype=np.uint8)
+    for wrong in (
+        noise,
+        image[:, ::-1],
+        *(picture(make_street(seed, 14), drive.camera, truth) for seed in range(4, 9)),
+    ):
+        assert_refused(localizer.localize(wrong, truth), Reason.NO_MATCH, Reason.NO_GRIP)
+        assert_refused(localizer.localize(wrong, truth, GOOD), Reason.NO_MATCH, Reason.NO_GRIP)
+
+
+def test_the_same_street_further_along_is_refused(localizer, drive):
+    outcomes = trials.from_down_the_road(localizer, drive, np.random.default_rng(0))
+    assert trials.summarise(outcomes).accuracy.valid == 0
+
+
+def test_a_guess_outside_the_map_is_refused(localizer, shot):
+    assert_refused(localizer.localize(shot[0], replace(shot[1], position=np.full(3, 900.0))), Reason.EMPTY_MAP)
+
+
+def test_a_jump_of_over_four_metres_is_refused(localizer, shot):
+    image, truth = shot
+    assert_refused(localizer.localize(image, truth.moved(np.array([-4.3, 0, 0, 0, 0, 0]))), Reason.JUMP)
+
+
+@pytest.mark.parametrize("yaw_deg", [0, 35, 90])
+def test_a_tunnel_is_refused_wherever_the_camera_looks(tmp_path, drive, matcher, yaw_deg):
+    tunnel = make_tunnel(10)
+    build_map(drives.survey(tunnel, 0), tmp_path / "map")
+    with LidarMap(tmp_path / "map") as lidar_map:
+        localizer = Localizer(lidar_map, drive.camera, matcher)
+        for _, _, ahead in drives.drive(tunnel, 0, 3, drive.camera.scaled(0.01)):
+            truth = ahead.moved(np.radians([0, 0, 0, 0, 0, yaw_deg]))
+            image = picture(tunnel, drive.camera, truth)
+            for estimate in (localizer.localize(image, truth), localizer.localize(image, truth, GOOD)):
+                assert_refused(estimate, Reason.NO_GRIP, Reason.NO_MATCH)
+
+
+def test_a_wrong_size_or_type_of_image_is_an_error(localizer, shot):
+    image, truth = shot
+    with pytest.raises(EdgeposeError, match="is 480x160, but the calibration is for 960x320"):
+        localizer.localize(image[::2, ::2], truth)
+    with pytest.raises(EdgeposeError, match="8-bit"):
+        localizer.localize(image / 255, truth)

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+from edgepose import Camera, Pose
+from edgepose.sim import drives
+from edgepose.sim.camera import Light, photograph
+from edgepose.sim.lidar import random_lidar, scan
+from edgepose.sim.scene import SMOOTH, Look, Road, Scene, placed, solid
+from edgepose.sim.street import make_street
+from tests.scenes import ALONG_X
+
+BALL = np.array([12.0, 3.0, 1.5])
+RED_BALL = placed([solid(BALL, (1, 1, 1), Look(SMOOTH, (0, 0, 0.9), 0.8, np.zeros(4)), radius=1)], (0, 0, 0), 0)
+SCENE = Scene.of(Road(0.0, 1.0, 3.0, 2, 0.0, 0.0, 0.2, 0.0, 0.0), RED_BALL)
+
+
+def test_the_lidar_finds_a_ball_and_the_ground_where_they_are():
+    rng = np.random.default_rng(0)
+    cloud = scan(SCENE, random_lidar(rng), Pose(np.eye(3), np.array([0, 0, 1.8])), rng)
+    on_ball = np.abs(np.linalg.norm(cloud.points - BALL, axis=1) - 1) < 0.1
+    assert on_ball.sum() > 200
+    assert np.mean(on_ball | (np.abs(cloud.points[:, 2]) < 0.05)) > 0.999
+    assert cloud.intensity[on_ball].mean() == pytest.approx(0.8, abs=0.1)
+
+
+@pytest.mark.parametrize(("lens", "distortion"), [("pinhole", ()), ("fisheye", (0.05, 0, 0, 0))])
+def test_the_camera_sees_the_ball_where_its_lens_projects_it(lens, distortion):
+    camera, pose = Camera(320, 160, 200.0, 200.0, 160.0, 80.0, lens, distortion), Pose(ALONG_X, np.array([0, 0, 2.0]))
+    light = Light((0.0, 0.0, 1.0), 0.0, 1.0, 1e4, 0.2, 1.0)
+    image = photograph(SCENE, camera.bearings(camera.pixel_grid()), pose, light, np.random.default_rng(0))
+    red = image[..., 2] > 3 * image[..., 0].astype(int)
+    assert camera.pixel_grid()[red].mean(axis=0) == pytest.approx(camera.project(pose.inverse().apply(BALL)), abs=0.6)
+
+
+def test_a_seed_fixes_the_street_and_its_images():
+    first, again, other = (next(drives.drive(make_street(s, 5), s, 1, drives.CAMERA.scaled(0.2)))[1] for s in (1, 1, 2))
+    assert (first == again).all()
+    assert np.mean(first != other) > 0.5
