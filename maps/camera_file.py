@@ -25,7 +25,11 @@ def read_camera(file: str | PathLike[str]) -> Camera:
     with blame(path, yaml.YAMLError, RecursionError, OverflowError):
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"over {MAX_BYTES:,} bytes, which is too large for a calibration")
-        fields = yaml.load(path.read_text("utf-8-sig").lower(), yaml.BaseLoader)
+        try:
+            fields = yaml.load(path.read_text("utf-8-sig").lower(), yaml.BaseLoader)
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            raise ValueError(f"line {line}: not ROS camera_info YAML: {error.problem}") from error
         if not isinstance(fields, dict):
             raise ValueError("not a ROS camera_info calibration, which has keys such as camera_matrix")
 

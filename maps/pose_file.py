@@ -3,7 +3,7 @@
 import bisect
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -14,7 +14,8 @@ from edgepose.maps.atomic import write_bytes
 MAX_BYTES = 200 << 20
 STAMP_TOLERANCE_S = 0.002
 _COLUMNS = ("stamp", "tx", "ty", "tz", "qx", "qy", "qz", "qw")
-_STARTS_WITH_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,eE+-]*$")
+_NUMBER = re.compile(r"[-+]?\.?\d[\d.eE+-]*")
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]{3,5}[!?]).*")  # A spreadsheet's #DIV/0! is a broken value, and no comment.
 
 
 class Trajectory:
@@ -32,65 +33,67 @@ class Trajectory:
 
 
 def read_poses(file: str | PathLike[str]) -> Trajectory:
-    """Fields may be parted by spaces, tabs, commas or semicolons. A header may put them in another order."""
-    poses: dict[float, Pose] = {}
-    path, order, titles = Path(file), list(range(len(_COLUMNS))), 0
+    """Fields may be parted by spaces, tabs, commas or semicolons. A header may reorder them, or add others."""
+    path, poses, titled = Path(file), dict[float, Pose](), False
+    header: Sequence[str] = _COLUMNS
     with blame(path):
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"over {MAX_BYTES >> 20} MB, which is too large for a pose file")
-        for number, line in enumerate(path.read_text("utf-8-sig").splitlines(), 1):
+        for number, line in enumerate(path.read_text("utf-8-sig").replace('"', "").splitlines(), 1):
+            fields = _split(_COMMENT.sub("", line))
             try:
-                text = line.replace('"', "").strip()
-                fields = _split(text.partition("#")[0])
-                if fields and (poses or sum(bool(_STARTS_WITH_NUMBER.match(field)) for field in fields) > 3):
-                    stamp, pose = _parse(fields, order)
-                    if poses.setdefault(stamp, pose).matrix.tolist() != pose.matrix.tolist():
+                if fields and (
+                    poses or sum(bool(_NUMBER.fullmatch(field)) for field in fields) > max(len(fields) / 2, 3)
+                ):
+                    stamp, pose = _parse(fields, header)
+                    earlier = poses.setdefault(stamp, pose)
+                    if earlier is not pose and (earlier.matrix != pose.matrix).any():
                         raise ValueError(f"a second, different pose for the stamp {stamp}")
                 elif not poses:
-                    titles += bool(fields)
-                    order = _column_order(_split(text.lstrip("#"))) or order
+                    titled |= bool(fields)
+                    header = _header(line) or header
             except ValueError as error:
                 raise ValueError(f"line {number}: {error}") from None
-        if titles and not poses:
+        if titled and not poses:
             raise ValueError(f"no line has the form `{' '.join(_COLUMNS)}`")
     return Trajectory(poses)
 
 
-def format_poses(poses: Mapping[float, Pose]) -> bytes:
+def write_poses(path: Path, poses: Mapping[float, Pose]) -> None:
     lines = ["# " + " ".join(_COLUMNS)]
     for stamp, pose in poses.items():
         numbers = [f"{value:.6f}" for value in pose.position] + [f"{value:.9f}" for value in pose.quaternion]
         lines.append(" ".join([repr(float(stamp)), *numbers]))
-    return "\n".join([*lines, ""]).encode()
-
-
-def write_poses(path: Path, poses: Mapping[float, Pose]) -> None:
-    write_bytes(path, format_poses(poses))
+    write_bytes(path, "\n".join([*lines, ""]).encode())
 
 
 def _split(text: str) -> list[str]:
     """Where another separator parts all the columns, a comma is a decimal mark."""
     fields = [field for field in re.split(r"[;|\s]+", text) if field]
-    if len(fields) < len(_COLUMNS) or any(field.strip(",") != field for field in fields):
+    if len(fields) < len(_COLUMNS) or any(field.strip(",") != field or field.count(",") > 1 for field in fields):
         return [field for field in re.split(r"[,;|\s]+", text) if field]
     return [field.replace(",", ".") for field in fields]
 
 
-def _column_order(names: list[str]) -> list[int] | None:
-    """Where a header puts each column, or None for a line that is no header."""
-    plain = [re.sub(r"[^a-z]", "", name.lower()) for name in names if not name.startswith(("(", "["))]
-    plain = ["stamp" if name == "t" or "time" in name else re.sub(r"^p?([xyz])$", r"t\1", name) for name in plain]
-    if not set(_COLUMNS[4:]) <= set(plain):
+def _header(line: str) -> Sequence[str] | None:
+    """The columns, in our names, or None for a line that does not name a quaternion's parts."""
+    words = _split(re.sub(r"\(.{0,20}?\)|\[.{0,20}?\]|[#_.]", "", line.lower()))
+    names = ["stamp" if word == "t" or "time" in word else re.sub(r"^p?([xyz])$", r"t\1", word) for word in words]
+    if not set(_COLUMNS[4:]) <= set(names):
         return None
-    if sorted(plain) != sorted(_COLUMNS):
-        raise ValueError(f"the header must name the columns {' '.join(_COLUMNS)}, and no others")
-    return [plain.index(column) for column in _COLUMNS]
+    names = names[1:] if names[0].endswith(":") else names
+    if all(names.count(column) == 1 for column in _COLUMNS):
+        return names
+    if names[-4:] == list(_COLUMNS[4:]):
+        return _COLUMNS
+    raise ValueError(f"a header with its own order must name the columns {' '.join(_COLUMNS)}")
 
 
-def _parse(fields: list[str], order: list[int]) -> tuple[float, Pose]:
-    if len(fields) != len(_COLUMNS):
-        raise ValueError(f"{len(fields)} fields, but a pose has {len(_COLUMNS)}: {' '.join(_COLUMNS)}")
-    stamp, *values = (float(fields[column]) for column in order)
+def _parse(fields: list[str], header: Sequence[str]) -> tuple[float, Pose]:
+    needed = max(map(header.index, _COLUMNS)) + 1  # Columns of notes after ours may be empty, or hold spaces.
+    if len(fields) < needed or len(fields) > needed == len(header):
+        raise ValueError(f"{len(fields)} fields, but a row has {len(header)}: {' '.join(header)}")
+    stamp, *values = (float(fields[header.index(column)]) for column in _COLUMNS)
     if not all(map(math.isfinite, [stamp, *values])):
         raise ValueError("a value is not finite")
     if abs(math.hypot(*values[3:]) - 1) > 0.02:

@@ -17,12 +17,15 @@ def _doubled(features: Tensor) -> Tensor:
 
 
 class _Head(nn.Sequential):
-    """Features with zero mean: a part that all cells share would match everywhere, and hide their confidence."""
+    """Features with a fixed mean and spread.
 
-    def __init__(self, inputs: int, outputs: int) -> None:
-        centring = nn.BatchNorm2d(outputs)
-        centring.bias.requires_grad = False
-        nn.init.constant_(centring.weight, 0.07)
+    A part that all cells share would match everywhere and hide their confidence. A learnt spread can run away, because
+    the loss forgives outliers.
+    """
+
+    def __init__(self, inputs: int, outputs: int, spread: float) -> None:
+        centring = nn.BatchNorm2d(outputs).requires_grad_(False)
+        nn.init.constant_(centring.weight, spread)
         super().__init__(_block(inputs, inputs), nn.Conv2d(inputs, outputs, 1, bias=False), centring)
 
 
@@ -41,9 +44,9 @@ class Tower(nn.Module):
         self.up_to_4 = _block(64, 48, 1)
         self.back_at_4 = _block(48, 32)
         self.up_to_2 = _block(32, 16, 1)
-        self.fine = _Head(16, FINE.channels)
+        self.fine = _Head(16, FINE.channels, 0.145)
         self.at_16 = nn.Sequential(_block(64, 96, stride=2), _block(96, 96), _block(96, 64, 1))
-        self.coarse = _Head(64, COARSE.channels)
+        self.coarse = _Head(64, COARSE.channels, 0.24)
 
     def forward(self, channels: Tensor) -> tuple[Tensor, Tensor]:
         at_2 = self.stem(channels.permute(0, 3, 1, 2))

@@ -11,7 +11,7 @@ from edgepose.errors import EdgeposeError
 def train(
     work: Annotated[Path, Option(help="Holds downloads, drives and the checkpoint. Run again to resume.")],
     out: Annotated[Path, Option(help="The model folder to write.")],
-    steps: Annotated[int, Option(min=1)] = 33_000,
+    steps: Annotated[int, Option(min=1)] = 29_000,
     streets: Annotated[int, Option(min=1, max=9999, help="How many streets to simulate.")] = 400,
     real_data: Annotated[bool, Option(help="Also fetch and use KITTI, which is non-commercial.")] = True,
     validate: Annotated[list[Path] | None, Option(help="A drive to report the loss on. May be repeated.")] = None,

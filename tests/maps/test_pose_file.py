@@ -25,6 +25,8 @@ def read(tmp_path, text):
         ROW.replace(" ", ";").replace(".", ","),
         '"' + ROW.replace(" ", '","') + '"',
         "# timestamp [s] qw qx qy qz x y z\n100.5 0.8 0 0 0.6 1.25 -2 30",
+        f"# Zeit Ost Nord Höhe qx qy qz qw\n{ROW}",
+        f"frame stamp tx ty tz qx qy qz qw note\n7 {ROW} by the bridge",
     ],
 )
 def test_reads_a_pose_however_it_was_saved(tmp_path, text):
@@ -42,7 +44,8 @@ def test_reads_a_pose_however_it_was_saved(tmp_path, text):
         (ROW.replace("1.25", "one"), "line 1"),
         (ROW.replace("0.8", "0"), "quaternion has length 0.6"),
         (f"{ROW}\n{ROW.replace('-2', '2')}", "second, different pose"),
-        (f"frame a b c qw qx qy qz\n{ROW}", "header must name"),
+        (f"frame a b c qw qx qy qz\n{ROW}", "must name the columns"),
+        (ROW.replace("100.5", "#REF!"), "line 1"),
         ("hello", "no line has the form"),
     ],
 )
