@@ -1,7 +1,9 @@
 """Reads point clouds: LAS, LAZ, PCD, PLY and KITTI scans."""
 
 from collections.abc import Callable, Iterable, Iterator
+from io import BytesIO
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from edgepose.errors import EdgeposeError, blame
 from edgepose.kernels.voxels import Cloud
 
 _CHUNK_POINTS = 2_000_000
+_HEADER_BYTES = 4096
 
 
 def read_cloud(path: Path) -> Iterator[Cloud]:
@@ -17,12 +20,16 @@ def read_cloud(path: Path) -> Iterator[Cloud]:
     reader = _READERS.get(path.suffix.lower())
     if reader is None:
         raise EdgeposeError(f"{path}: not a point cloud that edgepose reads ({', '.join(_READERS)})")
-    # The format libraries answer a broken file with almost any type of exception.
-    with blame(path, Exception):
+    with blame(path):
         try:
             yield from reader(path)
         except ImportError as error:
             raise ValueError(f"reading it needs {error.name}: install edgepose with its [tools] extra") from error
+        except OSError:
+            raise
+        except Exception as error:  # The libraries answer a broken file with almost any type of exception.
+            cause = shorten(str(error).partition("[type=")[0], 200)
+            raise ValueError(f"cannot be read as {path.suffix[1:].upper()}: {cause}") from error
 
 
 def _read_las(path: Path) -> Iterator[Cloud]:
@@ -45,7 +52,12 @@ def _read_las(path: Path) -> Iterator[Cloud]:
 def _read_pcd(path: Path) -> Iterator[Cloud]:
     from pypcd4 import PointCloud
 
-    cloud = PointCloud.from_path(path)
+    content = path.read_bytes()
+    if (
+        b"\nDATA ascii" in content[:_HEADER_BYTES]
+    ):  # Many writers end rows with a space, which pypcd4 counts as a field.
+        content = b"\n".join(b" ".join(line.split()) for line in content.splitlines())
+    cloud = PointCloud.from_fileobj(BytesIO(content))
     yield _from_columns(cloud.pc_data.dtype.names, cloud.pc_data, cloud.metadata.points)
 
 

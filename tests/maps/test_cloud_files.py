@@ -14,6 +14,7 @@ PCD = (
 PLY = "ply\nformat {} 1.0\nelement vertex 2\n" + "".join(f"property float {n}\n" for n in ("x", "y", "z", "intensity"))
 FILES = {
     "ascii.pcd": f"{PCD}ascii\n{TEXT}".encode(),
+    "padded.pcd": f"{PCD}ascii\n{TEXT}".replace("\n", " \r\n").encode(),
     "binary.PCD": f"{PCD}binary\n".encode() + ROWS.tobytes(),
     "ascii.ply": f"{PLY.format('ascii')}end_header\n{TEXT}".encode(),
     "binary.ply": f"{PLY.format('binary_little_endian')}end_header\n".encode() + ROWS.tobytes(),
