@@ -51,13 +51,13 @@ def score_poses(surfaces: Surfaces, transforms: Floats) -> Floats:
 
 @kernel
 def grip_along(surfaces: Surfaces, transform: Floats, directions: Floats) -> Floats:
-    """For each direction (m, 3) in the camera's frame: how much likelier the patches are here than slid along it.
+    """(directions, patches): the log of how much likelier each patch is here than slid along each direction.
 
-    It is the sum of their log ratios. Whatever runs along the direction, such as a kerb, a lane line or a tunnel's
-    wall, adds nothing to it, however well it matches.
+    `directions` (m, 3) are in the camera's frame. Whatever runs along one, such as a kerb, a lane line or a tunnel's
+    wall, gives about zero, however well it matches.
     """
     count, rows, columns = surfaces.likelihood.shape
-    right, bottom, grips = columns - 1.001, rows - 1.001, np.zeros(len(directions))
+    right, bottom, grips = columns - 1.001, rows - 1.001, np.zeros((len(directions), count))
     for i in range(count):
         point = transformed(transform, column(surfaces.points, i))
         u, v = point[0] / point[2], point[1] / point[2]
@@ -72,7 +72,7 @@ def grip_along(surfaces: Surfaces, transform: Floats, directions: Floats) -> Flo
                 slid_x, slid_y = x + step * shrink * dx, y + step * shrink * dy
                 if 0 <= slid_x <= right and 0 <= slid_y <= bottom:
                     total, samples = total + _sample(surfaces.likelihood, i, slid_x, slid_y), samples + 1
-            grips[n] += np.log(here * samples / total)
+            grips[n, i] = np.log(here * samples / total)
     return grips
 
 

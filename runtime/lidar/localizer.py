@@ -19,14 +19,14 @@ from edgepose.maps.lidar_map import LidarMap
 from edgepose.models.matcher import Matcher
 from edgepose.runtime.estimate import Estimate, Reason
 from edgepose.runtime.lidar.stage import ALIGN, CONFIRM, SEARCH, Fit, Stage, best_first, distinct, run_stage
-from edgepose.runtime.lidar.verify import MIN_KEPT_PROMISE, verify
+from edgepose.runtime.lidar.verify import verify
 from edgepose.runtime.lidar.views import at_usual_height, choose_view, to_both_sides, widened
 
 ROUGH_BOUNDS = np.array([2.0] * 3 + [np.radians(10.0)] * 3)  # of a rough guess's error, along and about each axis
 ROUGH = np.diag(ROUGH_BOUNDS**2 / 3)
 
 _CANDIDATES = 2
-DOUBT = 1.25
+_HOPELESS, _CONVINCING = 0.4, 1.25  # of a fit's kept promise: between them, another look is worth its time
 _BLANK_GREY_LEVELS = 1.0  # standard deviation
 
 
@@ -87,22 +87,24 @@ class Localizer:
             view.buffer[:] = np.random.default_rng(0).uniform(0.05, 0.1, view.buffer.shape).astype("f4").view("i4")
             fits = run_stage(stage, view, self.matcher.describe_map(view)[stage.level], image[stage.level], pose)
         if fits:
-            verify(fits[0], [], pose, 0)
+            verify([fits], pose, 0)
 
     def _measure(self, frame: _Frame, guess: Pose, covariance: Floats) -> Estimate:
-        starts, rivals = [guess], list[Fit]()
-        if not ALIGN.reaches(covariance):
-            viewpoints = to_both_sides(at_usual_height(self.map, guess))
-            starts = [fit.pose for fit in distinct(self._run(frame, SEARCH, viewpoints, around=guess))[:_CANDIDATES]]
-        if not CONFIRM.reaches(covariance):
-            rivals = self._run(frame, ALIGN, starts)
-            if MIN_KEPT_PROMISE / 2 < rivals[0].kept_promise < DOUBT:
-                rivals = best_first(rivals + self._run(frame, ALIGN, to_both_sides(rivals[0].pose)))
-            starts = [rivals[0].pose]
-        fits = self._run(frame, CONFIRM, starts)
-        if not fits[0].settled and fits[0].kept_promise > MIN_KEPT_PROMISE / 2:
-            fits = self._run(frame, CONFIRM, [fits[0].pose])
-        return verify(fits[0], [rivals, fits], guess, frame.stages)
+        if ALIGN.reaches(covariance):
+            rankings = [self._run(frame, CONFIRM if CONFIRM.reaches(covariance) else ALIGN, [guess])]
+        else:
+            rankings = [aligned := self._search(frame, guess), self._run(frame, CONFIRM, [aligned[0].pose])]
+        best = rankings[-1][0]
+        if not best.settled and best.kept_promise > _HOPELESS:
+            rankings.append(self._run(frame, CONFIRM, [best.pose]))
+        return verify(rankings, guess, frame.stages)
+
+    def _search(self, frame: _Frame, guess: Pose) -> list[Fit]:
+        found = self._run(frame, SEARCH, to_both_sides(at_usual_height(self.map, guess)), around=guess)
+        aligned = self._run(frame, ALIGN, [fit.pose for fit in distinct(found)[:_CANDIDATES]])
+        if _HOPELESS < aligned[0].kept_promise < _CONVINCING:
+            aligned += self._run(frame, ALIGN, to_both_sides(aligned[0].pose))
+        return best_first(aligned)
 
     def _run(self, frame: _Frame, stage: Stage, viewpoints: Sequence[Pose], around: Pose | None = None) -> list[Fit]:
         """Draws the map from each viewpoint, side by side, and searches near it or `around` another pose."""

@@ -22,6 +22,7 @@ RIVAL_M = 0.9  # Poses this far apart are different answers, and not one answer 
 
 _SETTLED_M, _SETTLED_RAD = 0.35, np.radians(1.2)
 _BUCKET_PX = 48
+_FINE_WINDOW = (32, 24)  # Chance is measured over it, so both fine stages share it, and their scores compare.
 _PEAKS = 2  # from each patch
 _BLURS = np.array([1.5, 1.0, 1.0, 0.7, 0.7, 0.7])
 _STIFFNESS = np.array([1.0, 1, 1, 100, 100, 100])  # of a step, per square metre and square radian: a very weak prior
@@ -48,8 +49,10 @@ class Stage:
 
 
 SEARCH = Stage("search", COARSE, 4.5, np.radians(21), step_cells=2, patches=300, window=(48, 32), draws=3000, climbs=5)
-ALIGN = Stage("align", FINE, 2.5, np.radians(6), step_cells=8, patches=450, window=(32, 24), draws=1000, climbs=4)
-CONFIRM = Stage("confirm", FINE, 1.5, np.radians(3), step_cells=8, patches=450, window=(32, 16), draws=300, climbs=1)
+ALIGN = Stage("align", FINE, 2.5, np.radians(6), step_cells=8, patches=450, window=_FINE_WINDOW, draws=1000, climbs=4)
+CONFIRM = Stage(
+    "confirm", FINE, 1.5, np.radians(3), step_cells=8, patches=450, window=_FINE_WINDOW, draws=300, climbs=1
+)
 
 
 @dataclass(frozen=True)

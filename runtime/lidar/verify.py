@@ -15,29 +15,40 @@ from edgepose.runtime.estimate import Estimate, Evidence, Reason
 from edgepose.runtime.lidar.stage import RIVAL_M, Fit
 
 MIN_SCORE = 0.6
-MIN_KEPT_PROMISE = 0.8
-MIN_GRIP = 0.13
+MIN_KEPT_PROMISE = 0.95
+MIN_GRIP = 0.09
+MIN_LANDMARKS = 0.04
 MIN_LEAD = 0.05
-MAX_SIGMA_M = 0.35
+MAX_SIGMA_M = 0.4
 MAX_JUMP_M, MAX_JUMP_RAD = 4.0, np.radians(25.0)
 
+_LANDMARK = 0.5  # A patch's grip counts as a landmark's above this. A tunnel's lines each give a little, and none more.
 _FANS = (np.radians(np.arange(0, 180, 20)), np.radians(np.arange(-12, 13, 3)))
-_INFLATION = 8.0  # Neighbouring patches share their errors. Fitted on the validation drives.
+_USUAL_KEPT_PROMISE = 1.6
+_LEAN = 0.25  # the share of its way that a fit may stop short, on the side of its viewpoint
+_INFLATION = 11.0  # Neighbouring patches share their errors. Fitted on the validation drives.
 _FLOOR = np.diag(np.square([0.03] * 3 + [np.radians(0.1)] * 3))  # errors of the map and the calibration
 
 
-def verify(fit: Fit, rankings: Sequence[Sequence[Fit]], guess: Pose, stages: int) -> Estimate:
-    """Each of the `rankings` holds one stage's fits, best first."""
-    evidence = _weigh(fit, rankings, stages)
-    covariance = _INFLATION * fit.covariance + _FLOOR
+def verify(rankings: Sequence[Sequence[Fit]], guess: Pose, stages: int) -> Estimate:
+    """Each of the `rankings` holds one stage's fits, best first. The last stage's best is the answer."""
+    fit = rankings[-1][0]
+    evidence, covariance = _weigh(fit, rankings, stages), _covariance(fit)
     reason = _objection(evidence, covariance, *guess.distance_to(fit.pose))
     return Estimate(reason=reason, evidence=evidence) if reason else Estimate(fit.pose, covariance, evidence=evidence)
+
+
+def _covariance(fit: Fit) -> Floats:
+    doubt = (_USUAL_KEPT_PROMISE / np.clip(fit.kept_promise, 0.1, _USUAL_KEPT_PROMISE)) ** 2
+    left_to_go = _LEAN * fit.viewpoint.step_to(fit.pose)
+    return _INFLATION * doubt * fit.covariance + np.outer(left_to_go, left_to_go) + _FLOOR
 
 
 def _objection(evidence: Evidence, covariance: Floats, jump_m: float, jump_rad: float) -> Reason | None:
     if not (evidence.score >= MIN_SCORE and evidence.kept_promise >= MIN_KEPT_PROMISE):
         return Reason.NO_MATCH
-    if not (evidence.grip >= MIN_GRIP and np.linalg.eigvalsh(covariance[:3, :3])[-1] <= MAX_SIGMA_M**2):
+    sigma_m = np.sqrt(np.linalg.eigvalsh(covariance[:3, :3])[-1])
+    if not (evidence.grip >= MIN_GRIP and evidence.landmarks >= MIN_LANDMARKS and sigma_m <= MAX_SIGMA_M):
         return Reason.NO_GRIP
     if jump_m > MAX_JUMP_M or jump_rad > MAX_JUMP_RAD:
         return Reason.JUMP
@@ -53,16 +64,18 @@ def _weigh(fit: Fit, rankings: Sequence[Sequence[Fit]], stages: int) -> Evidence
         for rival in fits
         if rival.pose.distance_to(fit.pose)[0] > RIVAL_M
     ]
-    grip = _least_grip(fit) / fit.counted_patches
-    return Evidence(stages, len(fit.surfaces.likelihood), fit.score, fit.kept_promise, grip, min(leads, default=None))
+    grips = _loosest_grips(fit)
+    grip, landmarks = (float(part.sum()) / fit.counted_patches for part in (grips, (grips - _LANDMARK).clip(min=0)))
+    return Evidence(stages, len(grips), fit.score, fit.kept_promise, grip, landmarks, min(leads, default=None))
 
 
-def _least_grip(fit: Fit) -> float:
-    """Over all level directions. Its valley is a few degrees wide, so a fine fan follows a coarse one."""
+def _loosest_grips(fit: Fit) -> Floats:
+    """Each patch's, along the level direction with the least. That valley is narrow, so two fans look for it."""
     camera_from_view = (fit.pose.inverse() @ fit.viewpoint).matrix[:3]
     heading = np.arctan2(fit.pose.rotation[1, 2], fit.pose.rotation[0, 2])
     for fan in _FANS:
         directions = np.column_stack([np.cos(heading + fan), np.sin(heading + fan)]) @ fit.pose.rotation[:2]
         grips = grip_along(fit.surfaces, camera_from_view, directions)
-        heading += fan[grips.argmin()]
-    return float(grips.min())
+        loosest = grips.sum(axis=1).argmin()
+        heading += fan[loosest]
+    return grips[loosest]

@@ -58,7 +58,7 @@ def test_peaks_point_at_the_true_bearings():
 
 
 def test_lines_along_the_road_give_grip_across_it_and_none_along_it():
-    along, across = grip_along(surfaces_of("road"), TRUTH, np.array([[0.0, 0, 1], [1, 0, 0]])) / 300
+    along, across = grip_along(surfaces_of("road"), TRUTH, np.array([[0.0, 0, 1], [1, 0, 0]])).mean(axis=1)
     assert abs(along) < 0.03
     assert across > 0.3
-    assert grip_along(surfaces_of("peaks"), TRUTH, np.array([[0.0, 0, 1]]))[0] / 300 > 0.5
+    assert grip_along(surfaces_of("peaks"), TRUTH, np.array([[0.0, 0, 1]])).mean() > 0.5
