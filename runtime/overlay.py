@@ -12,21 +12,22 @@ from edgepose.maps.drive import Drive
 from edgepose.maps.lidar_map import LidarMap
 from edgepose.models.matcher import Matcher
 from edgepose.runtime.lidar.localizer import Localizer
-from edgepose.runtime.trials import from_rough_guesses
 
 _NEAREST_M = 5.0  # Points this near are red, and the furthest blue.
 _OPACITY = 0.7
+_SHOWN_ERROR = np.array([-1.5, 1.5, 0.7, *np.radians([6, 3, -8])])
 
 
 def before_and_after(drive: Drive, matcher: Matcher) -> Image:
     """The drive's first image, with the map drawn from a rough guess and then from the estimate."""
+    image, truth = drive.image(drive.frames[0]), drive.frames[0].map_from_camera
+    guess, halves = truth.moved(_SHOWN_ERROR), []
     with LidarMap(drive.map) as lidar_map:
-        outcome = next(from_rough_guesses(Localizer(lidar_map, drive.camera, matcher), drive, np.random.default_rng(0)))
-        halves = []
-        for title, pose in (("Guess", outcome.guess), ("Estimate", outcome.estimate.pose)):
-            metres, radians = (pose or outcome.guess).distance_to(outcome.frame.map_from_camera)
-            caption = f"{title}: {metres:.2f} m and {np.degrees(radians):.2f} deg off" if pose else "Refused"
-            halves.append(overlay(lidar_map, drive.camera, drive.image(outcome.frame), pose or outcome.guess, caption))
+        estimate = Localizer(lidar_map, drive.camera, matcher).localize(image, guess)
+        for title, pose in (("Guess", guess), ("Estimate" if estimate.pose else "Refused", estimate.pose or guess)):
+            metres, radians = pose.distance_to(truth)
+            caption = f"{title}: {metres:.2f} m and {np.degrees(radians):.2f} deg off"
+            halves.append(overlay(lidar_map, drive.camera, image, pose, caption))
     return np.vstack(halves)
 
 

@@ -26,7 +26,7 @@ ROUGH_BOUNDS = np.array([2.0] * 3 + [np.radians(10.0)] * 3)  # of a rough guess'
 ROUGH = np.diag(ROUGH_BOUNDS**2 / 3)
 
 _CANDIDATES = 2
-_HOPELESS, _CONVINCING = 0.4, 1.25  # of a fit's kept promise: between them, another look is worth its time
+_HOPELESS, _CONVINCING = 0.35, 1.3  # scores: between them, another look is worth its time
 _BLANK_GREY_LEVELS = 1.0  # standard deviation
 
 
@@ -95,15 +95,15 @@ class Localizer:
         else:
             rankings = [aligned := self._search(frame, guess), self._run(frame, CONFIRM, [aligned[0].pose])]
         best = rankings[-1][0]
-        if not best.settled and best.kept_promise > _HOPELESS:
+        if not best.settled and best.score > _HOPELESS:
             rankings.append(self._run(frame, CONFIRM, [best.pose]))
         return verify(rankings, guess, frame.stages)
 
     def _search(self, frame: _Frame, guess: Pose) -> list[Fit]:
         found = self._run(frame, SEARCH, to_both_sides(at_usual_height(self.map, guess)), around=guess)
         aligned = self._run(frame, ALIGN, [fit.pose for fit in distinct(found)[:_CANDIDATES]])
-        if _HOPELESS < aligned[0].kept_promise < _CONVINCING:
-            aligned += self._run(frame, ALIGN, to_both_sides(aligned[0].pose))
+        if _HOPELESS < aligned[0].score < _CONVINCING:
+            aligned += self._run(frame, ALIGN, aligned[0].along_its_valley())
         return best_first(aligned)
 
     def _run(self, frame: _Frame, stage: Stage, viewpoints: Sequence[Pose], around: Pose | None = None) -> list[Fit]:

@@ -23,6 +23,7 @@ RIVAL_M = 0.9  # Poses this far apart are different answers, and not one answer 
 _SETTLED_M, _SETTLED_RAD = 0.35, np.radians(1.2)
 _BUCKET_PX = 48
 _FINE_WINDOW = (32, 24)  # Chance is measured over it, so both fine stages share it, and their scores compare.
+_VALLEY_M = 1.0
 _PEAKS = 2  # from each patch
 _BLURS = np.array([1.5, 1.0, 1.0, 0.7, 0.7, 0.7])
 _STIFFNESS = np.array([1.0, 1, 1, 100, 100, 100])  # of a step, per square metre and square radian: a very weak prior
@@ -88,6 +89,12 @@ class Fit:
     def covariance(self) -> Floats:
         """As if the patches' errors were independent, which they are not."""
         return covariance_in_parent(self.pose, self.information)
+
+    def along_its_valley(self) -> list[Pose]:
+        """The likeliest poses `_VALLEY_M` to each side, along the direction in which the position is least certain."""
+        variances, directions = np.linalg.eigh(self.covariance[:3, :3])
+        step = _VALLEY_M * self.covariance[:, :3] @ directions[:, -1] / variances[-1]
+        return [self.pose.moved(step), self.pose.moved(-step)]
 
 
 def run_stage(stage: Stage, view: MapView, features: Floats, image: ImageFeatures, start: Pose) -> list[Fit]:
