@@ -17,9 +17,9 @@ f32 = cast(Callable[[Any], float], np.float32)
 
 def kernel(function: Function) -> Function:
     """Compile on first use, and keep the result on disk."""
-    return numba.njit(cache=True, **_OPTIONS)(function)
+    return numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
 def inline(function: Function) -> Function:
-    """A small part of a kernel's inner loop."""
-    return numba.njit(forceinline=True, **_OPTIONS)(function)
+    """A part of a kernel. It has no wrapper, which saves compile time and memory, so Python must never call it."""
+    return numba.njit(forceinline=True, no_cfunc_wrapper=True, no_cpython_wrapper=True, **_OPTIONS)(function)

@@ -1,4 +1,4 @@
-"""Keeps the matches that are both confident and spread over the image."""
+"""Keeps the matches, or the poses, that are both good and spread out."""
 
 import numpy as np
 
@@ -14,3 +14,12 @@ def thin(pixels: Floats, confidence: Floats, count: int, bucket_px: float) -> In
     order = np.lexsort((-confidence, buckets))
     rank = np.arange(len(order)) - np.searchsorted(buckets[order], buckets[order])
     return order[np.argsort(-confidence[order] / (1 + _CROWDING * rank), kind="stable")[:count]]
+
+
+def best_apart(positions: Floats, scores: Floats, count: int, apart: float) -> list[int]:
+    """Indices of the best `count`, best first, of which none is within `apart` of a better one."""
+    left, kept = np.argsort(-scores), list[int]()
+    while len(left) and len(kept) < count:
+        kept.append(int(left[0]))
+        left = left[((positions[left] - positions[left[0]]) ** 2).sum(axis=1) > apart**2]
+    return kept

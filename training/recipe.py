@@ -8,8 +8,9 @@ import cv2
 import torch
 from rich.progress import Progress
 
-from edgepose.maps.atomic import write_bytes
+from edgepose.maps.atomic import check_writable, write_bytes
 from edgepose.maps.drive import Drive, is_drive, read_drive
+from edgepose.models.manifest import FILE_NAME
 from edgepose.training import sources
 from edgepose.training.export import export_matcher
 from edgepose.training.samples import Samples
@@ -29,6 +30,7 @@ class Recipe:
 
 
 def train_matcher(recipe: Recipe, work: Path, out: Path, validation: Sequence[Drive], progress: Progress) -> None:
+    check_writable(out / FILE_NAME)
     real = _real_drives(work, "real", sources.TRAINING, progress) if recipe.real_data else []
     if recipe.real_data:
         validation = [*_real_drives(work, "validation", sources.VALIDATION, progress), *validation]

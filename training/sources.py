@@ -1,5 +1,6 @@
 """The public recordings that the shipped matcher is trained and validated on, each pinned to a commit."""
 
+import shutil
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ class Source:
             clone = ["clone", "--filter=blob:none", "--no-checkout", f"https://github.com/{self.repository}", str(root)]
             checkout = ["-C", str(root), "checkout", self.commit, "--", self.folder]
             for arguments in [checkout] if (root / ".git").is_dir() else [clone, checkout]:
-                if subprocess.run(["git", *arguments], check=False).returncode:
+                if not shutil.which("git") or subprocess.run(["git", *arguments], check=False).returncode:
                     raise EdgeposeError(f"{root}: git could not fetch {self.repository} at {self.commit}")
         return root / self.folder
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from edgepose.errors import blame
 from edgepose.kernels.patches import LEVELS
 from edgepose.maps.atomic import atomic_write
 from edgepose.training.matcher_loss import MOUNT_TERMS, patch_losses
@@ -36,7 +38,8 @@ class Trainer:
         others = [weight for weight in self.network.parameters() if weight.ndim != 4]
         self._optimisers = [Muon(weights, 0.012, 0.03), torch.optim.AdamW(others, 3e-3, weight_decay=0.01)]
         if checkpoint.exists():
-            self._restore(torch.load(checkpoint, weights_only=True))
+            with blame(checkpoint, RuntimeError, KeyError, EOFError, UnpicklingError):
+                self._restore(torch.load(checkpoint, weights_only=True))
 
     def run(self, steps: int) -> Iterator[Tensor]:
         """Train up to step `steps`, and yield each step's fine and coarse loss."""

@@ -32,7 +32,7 @@ def demo(
 
     check_writable(picture)
     matcher, street = Matcher(model, provider), make_street(seed, frames * _METRES_A_FRAME)
-    explain("Simulating a street. The first run also compiles the kernels, which takes about a minute.")
+    explain("Simulating a street. The first run also compiles the kernels, which takes a while.")
     with TemporaryDirectory() as scratch, progress_bars() as progress:
         sweeps = progress.track(list(drives.survey(street, seed)), description="Mapping")
         shots = progress.track(drives.drive(street, seed, frames), frames, description="Driving")
@@ -40,7 +40,8 @@ def demo(
         drive = read_drive(Path(scratch))
         explain(f"Localising {frames} frames on {matcher.runs_on}.")
         report = run_trials(drive, [], matcher, 1, True, progress)
-        write_image(picture, before_and_after(drive, matcher))
+        shown = before_and_after(drive, matcher)
     print(f"Simulated street {seed}, on {matcher.runs_on}")
     print_report(report)
+    write_image(picture, shown)
     print(f"The map over the first image, before and after: {picture}")

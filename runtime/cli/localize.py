@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from edgepose.errors import EdgeposeError
+from edgepose.errors import EdgeposeError, blame
 from edgepose.models.provider import Provider
 from edgepose.runtime.cli.options import JsonOption, ModelOption, ProviderOption, refuse_to_overwrite
 
@@ -35,8 +35,11 @@ def localize(
     from edgepose.runtime.cli.run_report import detail_lines, report
     from edgepose.runtime.cli.start_up import warm_localizer
     from edgepose.runtime.lidar.batch import localize_files
+    from edgepose.runtime.lidar.views import choose_view
 
     calibration, files, starts = read_camera(camera), list_images(images), read_poses(guesses)
+    with blame(camera, EdgeposeError):
+        choose_view(calibration)
     if not any(starts.at(stamp) for stamp in files):
         raise EdgeposeError(f"{guesses}: no pose has the stamp of an image ({min(files)} to {max(files)} s)")
     used = [map, camera, guesses, *files.values()]

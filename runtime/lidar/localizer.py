@@ -18,7 +18,8 @@ from edgepose.kernels.warp import Warp
 from edgepose.maps.lidar_map import LidarMap
 from edgepose.models.matcher import Matcher
 from edgepose.runtime.estimate import Estimate, Reason
-from edgepose.runtime.lidar.stage import ALIGN, CONFIRM, SEARCH, Fit, Stage, best_first, distinct, run_stage
+from edgepose.runtime.lidar.fit import Fit, best_first, distinct
+from edgepose.runtime.lidar.stage import ALIGN, CONFIRM, SEARCH, Stage, run_stage
 from edgepose.runtime.lidar.verify import verify
 from edgepose.runtime.lidar.views import at_usual_height, choose_view, to_both_sides, widened
 

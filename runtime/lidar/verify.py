@@ -12,7 +12,7 @@ from edgepose.kernels.arrays import Floats
 from edgepose.kernels.pose import Pose
 from edgepose.kernels.surface_scores import grip_along
 from edgepose.runtime.estimate import Estimate, Evidence, Reason
-from edgepose.runtime.lidar.stage import RIVAL_M, Fit
+from edgepose.runtime.lidar.fit import RIVAL_M, Fit
 
 MIN_SCORE = 0.75
 MIN_KEPT_PROMISE = 0.95
@@ -71,11 +71,10 @@ def _weigh(fit: Fit, rankings: Sequence[Sequence[Fit]], stages: int) -> Evidence
 
 def _loosest_grips(fit: Fit) -> Floats:
     """Each patch's, along the level direction with the least. That valley is narrow, so two fans look for it."""
-    camera_from_view = (fit.pose.inverse() @ fit.viewpoint).matrix[:3]
     heading = np.arctan2(fit.pose.rotation[1, 2], fit.pose.rotation[0, 2])
     for fan in _FANS:
         directions = np.column_stack([np.cos(heading + fan), np.sin(heading + fan)]) @ fit.pose.rotation[:2]
-        grips = grip_along(fit.surfaces, camera_from_view, directions)
+        grips = grip_along(fit.surfaces, fit.camera_from_view, directions)
         loosest = grips.sum(axis=1).argmin()
         heading += fan[loosest]
     return grips[loosest]

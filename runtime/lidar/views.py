@@ -10,7 +10,7 @@ from edgepose.kernels.pose import Pose
 from edgepose.maps.lidar_map import LidarMap
 from edgepose.models.matcher import SIZE_MULTIPLE_PX
 
-_PIXELS = 117_000  # the same for every camera, and so is the frame time
+_PIXELS = 117_000  # at most, whatever the camera, which bounds the frame time
 _MAX_FOCAL_PX = 420.0  # The matcher was trained on little beyond this.
 _TOP_LEFT, _BOTTOM_RIGHT = np.array([-1.1, -0.36]), np.array([1.1, 0.36])  # the widest view, as tangents
 _MIN_SIDE_PX = 64
@@ -31,20 +31,17 @@ def choose_view(camera: Camera) -> Camera:
     x, y = x[seen.any(axis=0)], y[seen.any(axis=1)]
     span = np.array([np.ptp(x), np.ptp(y)]) if seen.any() else np.zeros(2)
     if span.min() * _MAX_FOCAL_PX < _MIN_SIDE_PX:
-        raise EdgeposeError("the camera sees under 7 degrees around its axis; is its calibration in pixels?")
+        raise EdgeposeError("the camera sees under 9 degrees around its axis; is its calibration in pixels?")
     focal = min(np.sqrt(_PIXELS / span.prod()), _MAX_FOCAL_PX)
     width, height = np.rint(span * focal / SIZE_MULTIPLE_PX).astype(int) * SIZE_MULTIPLE_PX
-    return Camera(
-        int(width), int(height), focal, focal, (width - 1) / 2 - focal * x.mean(), (height - 1) / 2 - focal * y.mean()
-    )
+    cx, cy = (width - 1) / 2 - focal * x.mean(), (height - 1) / 2 - focal * y.mean()
+    return Camera(int(width), int(height), focal, focal, cx, cy)
 
 
 def widened(view: Camera) -> Camera:
     """With a margin for what the camera would see if it were turned."""
-    margin = _MARGIN_PX
-    return replace(
-        view, width=view.width + 2 * margin, height=view.height + 2 * margin, cx=view.cx + margin, cy=view.cy + margin
-    )
+    width, height = view.width + 2 * _MARGIN_PX, view.height + 2 * _MARGIN_PX
+    return replace(view, width=width, height=height, cx=view.cx + _MARGIN_PX, cy=view.cy + _MARGIN_PX)
 
 
 def at_usual_height(lidar_map: LidarMap, guess: Pose) -> Pose:

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import cv2
@@ -131,6 +133,21 @@ def test_a_tunnel_is_refused_wherever_the_camera_looks(tmp_path, drive, matcher,
             image = picture(tunnel, drive.camera, truth)
             for estimate in (localizer.localize(image, truth), localizer.localize(image, truth, GOOD)):
                 assert_refused(estimate, Reason.NO_GRIP, Reason.NO_MATCH)
+
+
+def test_no_kernel_is_compiled_or_loaded_after_the_warm_up(drive):
+    code = """if True:
+        import pathlib, sys, edgepose
+        from edgepose.maps.drive import read_drive
+        from numba.core.event import install_recorder
+        drive = read_drive(pathlib.Path(sys.argv[1]))
+        tracker = edgepose.Tracker(edgepose.Localizer(edgepose.LidarMap(drive.map), drive.camera))
+        tracker.localizer.warm_up()
+        with install_recorder("numba:compiler_lock") as events:
+            poses = [tracker.track(f.stamp, drive.image(f), f.map_from_camera).pose for f in drive.frames[:4]]
+        print(all(poses), len(events.buffer))
+    """
+    assert subprocess.check_output([sys.executable, "-c", code, drive.map.parent], text=True) == "True 0\n"
 
 
 def test_a_wrong_size_or_type_of_image_is_an_error(localizer, shot):
