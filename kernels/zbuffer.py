@@ -14,7 +14,7 @@ from edgepose.kernels.jit import f32, kernel
 from edgepose.kernels.pose import Pose
 
 NEAR_M = 1.0
-_BLOCK = 1024
+_BLOCK, _RUN = 2048, 128  # points
 _SPARE_PIXELS = 256
 _MAX_PIXELS = 2**24  # A pixel's index is worked out in float32.
 _INTENSITY_BITS = 0xFF
@@ -58,13 +58,12 @@ def draw_points(buffer: Ints, projection: Floats, xyz: Ints, intensity: Ints) ->
     ux, uy, uz, u0 = projection[0, 0], projection[0, 1], projection[0, 2], projection[0, 3]
     vx, vy, vz, v0 = projection[1, 0], projection[1, 1], projection[1, 2], projection[1, 3]
     wx, wy, wz, w0 = projection[2, 0], projection[2, 1], projection[2, 2], projection[2, 3]
-    targets = np.empty(_BLOCK, np.uint32)
+    targets = np.zeros(_BLOCK, np.uint32)
     keys = np.empty(_BLOCK, np.int32)
     # The arithmetic vectorises only apart from the scatter, so they take turns on blocks that stay in the cache.
     for start in range(0, len(intensity), _BLOCK):
         end = start + _BLOCK
         xs, ys, zs, shades = xyz[0, start:end], xyz[1, start:end], xyz[2, start:end], intensity[start:end]
-        any_seen = np.int32(0)
         for i in range(len(shades)):
             x, y, z = f32(xs[i]), f32(ys[i]), f32(zs[i])
             depth = wx * x + wy * y + wz * z + w0
@@ -75,7 +74,12 @@ def draw_points(buffer: Ints, projection: Floats, xyz: Ints, intensity: Ints) ->
             # An unseen point offers "empty" to one of the first pixels, which costs less than a branch.
             targets[i] = np.int32(np.floor(v) * right + np.floor(u)) if seen else np.int32(i & _SPARE_PIXELS - 1)
             keys[i] = key if seen else np.int32(0)
-            any_seen = np.int32(any_seen | keys[i])
-        if any_seen:
-            for i in range(len(shades)):
-                pixels[targets[i]] = max(pixels[targets[i]], keys[i])
+        keys[len(shades) :] = 0
+        # A map's points are sorted in space, so most runs are wholly seen or wholly unseen.
+        for first in range(0, len(shades), _RUN):
+            run, any_seen = np.uint64(first), np.int32(0)
+            for k in range(np.uint64(_RUN)):
+                any_seen = np.int32(any_seen | keys[run + k])
+            if any_seen:
+                for k in range(np.uint64(_RUN)):
+                    pixels[targets[run + k]] = max(pixels[targets[run + k]], keys[run + k])

@@ -55,7 +55,8 @@ def test_a_better_guess_takes_fewer_stages(localizer, shot):
     estimates = [localizer.localize(image, truth.moved(ROUGH_ERROR / 20), scale * GOOD) for scale in (1, 9, 100)]
     for estimate in estimates:
         assert_near(estimate, truth)
-    assert [estimate.evidence.stages for estimate in estimates] == [1, 2, 3]
+    stages = [list(estimate.timings_ms)[:-1] for estimate in estimates]
+    assert stages == [["confirm"], ["align"], ["search", "align", "confirm"]]
 
 
 def test_the_same_input_gives_the_same_pose(localizer, shot):
@@ -117,9 +118,11 @@ def test_a_guess_outside_the_map_is_refused(localizer, shot):
     assert_refused(localizer.localize(shot[0], replace(shot[1], position=np.full(3, 900.0))), Reason.EMPTY_MAP)
 
 
-def test_a_jump_of_over_four_metres_is_refused(localizer, shot):
+def test_a_jump_of_over_four_metres_is_refused_even_if_the_search_makes_it(localizer, shot):
     image, truth = shot
-    assert_refused(localizer.localize(image, truth.moved(np.array([-4.3, 0, 0, 0, 0, 0]))), Reason.JUMP)
+    guesses = [truth.moved(np.array([x, 0, z, 0, 0, 0])) for x, z in ((-4.2, 0), (4.2, 0), (0, 4.2), (3, 3))]
+    reasons = {localizer.localize(image, guess).reason for guess in guesses}
+    assert reasons - {Reason.NO_MATCH} == {Reason.JUMP}
 
 
 @pytest.mark.parametrize("yaw_deg", [0, 35, 90])
