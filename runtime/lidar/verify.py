@@ -14,10 +14,10 @@ from edgepose.kernels.surface_scores import grip_along
 from edgepose.runtime.estimate import Estimate, Evidence, Reason
 from edgepose.runtime.lidar.fit import RIVAL_M, Fit
 
-MIN_SCORE = 0.75
+MIN_SCORE = 0.8
 MIN_KEPT_PROMISE = 0.95
-MIN_GRIP = 0.09
-MIN_LANDMARKS = 0.04
+MIN_GRIP = 0.11
+MIN_LANDMARKS = 0.05
 MIN_LEAD = 0.1
 MAX_SIGMA_M = 0.4
 MAX_JUMP_M, MAX_JUMP_RAD = 4.0, np.radians(25.0)
