@@ -14,7 +14,7 @@ from edgepose.kernels.thinning import best_apart
 
 RIVAL_M = 0.9  # Poses this far apart are different answers, and not one answer with some noise.
 
-_FULL_VIEW_PATCHES = 200  # Fewer can agree by chance, so means are taken as if the missing ones had scored nothing.
+_FULL_VIEW_PATCHES = 300  # Fewer can agree by chance, so means are taken as if the missing ones had scored nothing.
 _SETTLED_M, _SETTLED_RAD = 0.35, np.radians(1.2)
 _VALLEY_M = 1.0
 
