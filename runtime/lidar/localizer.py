@@ -20,14 +20,14 @@ from edgepose.models.matcher import Matcher
 from edgepose.runtime.estimate import Estimate, Reason
 from edgepose.runtime.lidar.fit import Fit, best_first, distinct
 from edgepose.runtime.lidar.stage import ALIGN, CONFIRM, SEARCH, Stage, run_stage
-from edgepose.runtime.lidar.verify import verify
+from edgepose.runtime.lidar.verify import MIN_SCORE, verify
 from edgepose.runtime.lidar.views import at_usual_height, choose_view, to_both_sides, widened
 
 ROUGH_BOUNDS = np.array([2.0] * 3 + [np.radians(10.0)] * 3)  # of a rough guess's error, along and about each axis
 ROUGH = np.diag(ROUGH_BOUNDS**2 / 3)
 
-_CANDIDATES = 2
-_HOPELESS, _CONVINCING = 0.35, 1.3  # scores: between them, another look is worth its time
+_SEARCHES, _CANDIDATES = 2, 2
+_HOPELESS, _CONVINCING = 0.35, 1.3  # scores: below the one or above the other, a further look changes nothing
 _BLANK_GREY_LEVELS = 1.0  # standard deviation
 
 
@@ -101,9 +101,15 @@ class Localizer:
         return verify(rankings, guess, frame.stages)
 
     def _search(self, frame: _Frame, guess: Pose) -> list[Fit]:
-        found = self._run(frame, SEARCH, to_both_sides(at_usual_height(self.map, guess)), around=guess)
-        aligned = self._run(frame, ALIGN, [fit.pose for fit in distinct(found)[:_CANDIDATES]])
-        if _HOPELESS < aligned[0].score < _CONVINCING:
+        viewpoint, aligned = guess, list[Fit]()
+        for _ in range(_SEARCHES):
+            found = self._run(frame, SEARCH, to_both_sides(at_usual_height(self.map, viewpoint)), around=guess)
+            starts = [fit.pose for fit in distinct(found)[:_CANDIDATES]]
+            aligned = best_first(aligned + self._run(frame, ALIGN, starts))
+            if aligned[0].score >= MIN_SCORE:
+                break
+            viewpoint = found[0].pose  # Even a failed search has mostly turned the camera the right way.
+        if MIN_SCORE <= aligned[0].score < _CONVINCING:
             aligned += self._run(frame, ALIGN, aligned[0].along_its_valley())
         return best_first(aligned)
 
