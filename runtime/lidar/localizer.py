@@ -20,7 +20,7 @@ from edgepose.models.matcher import Matcher
 from edgepose.runtime.estimate import Estimate, Reason
 from edgepose.runtime.lidar.fit import Fit, best_first, distinct
 from edgepose.runtime.lidar.stage import ALIGN, CONFIRM, SEARCH, Stage, run_stage
-from edgepose.runtime.lidar.verify import MIN_SCORE, verify
+from edgepose.runtime.lidar.verify import MIN_SCORE, MIN_SCORE_OF_SEARCH, verify
 from edgepose.runtime.lidar.views import at_usual_height, choose_view, to_both_sides, widened
 
 ROUGH_BOUNDS = np.array([2.0] * 3 + [np.radians(10.0)] * 3)  # of a rough guess's error, along and about each axis
@@ -88,17 +88,18 @@ class Localizer:
             view.buffer[:] = np.random.default_rng(0).uniform(0.05, 0.1, view.buffer.shape).astype("f4").view("i4")
             fits = run_stage(stage, view, self.matcher.describe_map(view)[stage.level], image[stage.level], pose)
         if fits:
-            verify([fits], pose, 0)
+            verify([fits], pose, 0, MIN_SCORE)
 
     def _measure(self, frame: _Frame, guess: Pose, covariance: Floats) -> Estimate:
-        if ALIGN.reaches(covariance):
+        is_near = ALIGN.reaches(covariance)
+        if is_near:
             rankings = [self._run(frame, CONFIRM if CONFIRM.reaches(covariance) else ALIGN, [guess])]
         else:
             rankings = [aligned := self._search(frame, guess), self._run(frame, CONFIRM, [aligned[0].pose])]
         best = rankings[-1][0]
         if not best.settled and best.score > _HOPELESS:
             rankings.append(self._run(frame, CONFIRM, [best.pose]))
-        return verify(rankings, guess, frame.stages)
+        return verify(rankings, guess, frame.stages, MIN_SCORE if is_near else MIN_SCORE_OF_SEARCH)
 
     def _search(self, frame: _Frame, guess: Pose) -> list[Fit]:
         viewpoint, aligned = guess, list[Fit]()

@@ -15,6 +15,7 @@ from edgepose.runtime.estimate import Estimate, Evidence, Reason
 from edgepose.runtime.lidar.fit import RIVAL_M, Fit
 
 MIN_SCORE = 0.8
+MIN_SCORE_OF_SEARCH = 0.95  # A search returns the best of many poses, so a wrong one scores higher by chance.
 MIN_KEPT_PROMISE = 0.95
 MIN_GRIP = 0.11
 MIN_LANDMARKS = 0.05
@@ -30,11 +31,11 @@ _INFLATION = 11.0  # Neighbouring patches share their errors. Fitted on the vali
 _FLOOR = np.diag(np.square([0.03] * 3 + [np.radians(0.1)] * 3))  # errors of the map and the calibration
 
 
-def verify(rankings: Sequence[Sequence[Fit]], guess: Pose, stages: int) -> Estimate:
+def verify(rankings: Sequence[Sequence[Fit]], guess: Pose, stages: int, min_score: float) -> Estimate:
     """Each of the `rankings` holds one stage's fits, best first. The last stage's best is the answer."""
     fit = rankings[-1][0]
     evidence, covariance = _weigh(fit, rankings, stages), _covariance(fit)
-    reason = _objection(evidence, covariance, *guess.distance_to(fit.pose))
+    reason = _objection(evidence, covariance, min_score, *guess.distance_to(fit.pose))
     return Estimate(reason=reason, evidence=evidence) if reason else Estimate(fit.pose, covariance, evidence=evidence)
 
 
@@ -44,8 +45,10 @@ def _covariance(fit: Fit) -> Floats:
     return _INFLATION * doubt * fit.covariance + np.outer(left_to_go, left_to_go) + _FLOOR
 
 
-def _objection(evidence: Evidence, covariance: Floats, jump_m: float, jump_rad: float) -> Reason | None:
-    if not (evidence.score >= MIN_SCORE and evidence.kept_promise >= MIN_KEPT_PROMISE):
+def _objection(
+    evidence: Evidence, covariance: Floats, min_score: float, jump_m: float, jump_rad: float
+) -> Reason | None:
+    if not (evidence.score >= min_score and evidence.kept_promise >= MIN_KEPT_PROMISE):
         return Reason.NO_MATCH
     sigma_m = np.sqrt(np.linalg.eigvalsh(covariance[:3, :3])[-1])
     if not (evidence.grip >= MIN_GRIP and evidence.landmarks >= MIN_LANDMARKS and sigma_m <= MAX_SIGMA_M):
