@@ -73,6 +73,11 @@ class Pose:
     def quaternion(self) -> Floats:
         return quaternion_from_rotation(self.rotation)
 
+    @property
+    def heading(self) -> float:
+        """Of a camera in a map: the angle from the map's x axis to where it looks, seen from above."""
+        return float(np.arctan2(self.rotation[1, 2], self.rotation[0, 2]))
+
     def __matmul__(self, other: Pose) -> Pose:
         return Pose(self.rotation @ other.rotation, self.rotation @ other.position + self.position)
 
@@ -94,6 +99,11 @@ class Pose:
         """Metres and radians."""
         step = self.step_to(other)
         return float(np.linalg.norm(step[:3])), float(np.linalg.norm(step[3:]))
+
+    def squared_sigmas_to(self, other: Pose, covariance: Floats) -> float:
+        """The squared Mahalanobis distance."""
+        step = self.step_to(other)
+        return float(step @ np.linalg.solve(covariance, step))
 
 
 def covariance_in_parent(parent_from_camera: Pose, information: Floats) -> Floats:

@@ -53,9 +53,8 @@ def _read_pcd(path: Path) -> Iterator[Cloud]:
     from pypcd4 import PointCloud
 
     content = path.read_bytes()
-    if (
-        b"\nDATA ascii" in content[:_HEADER_BYTES]
-    ):  # Many writers end rows with a space, which pypcd4 counts as a field.
+    # Many writers end rows with a space, which pypcd4 counts as a field.
+    if b"\nDATA ascii" in content[:_HEADER_BYTES]:
         content = b"\n".join(b" ".join(line.split()) for line in content.splitlines())
     cloud = PointCloud.from_fileobj(BytesIO(content))
     yield _from_columns(cloud.pc_data.dtype.names, cloud.pc_data, cloud.metadata.points)

@@ -42,8 +42,7 @@ class Motion:
 
     def surprise(self, pose: Pose, covariance: Floats) -> float:
         """The squared Mahalanobis distance of a measurement."""
-        error = self.pose.step_to(pose)
-        return float(error @ np.linalg.solve(self.covariance + covariance, error))
+        return self.pose.squared_sigmas_to(pose, self.covariance + covariance)
 
     def corrected(self, pose: Pose, covariance: Floats) -> "Motion":
         gain = np.linalg.solve(self.covariance + covariance, self.state_covariance[:6]).T

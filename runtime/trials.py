@@ -20,7 +20,6 @@ _CHI_SQUARED_95 = 12.592  # with six degrees of freedom
 @dataclass(frozen=True)
 class Outcome:
     frame: Frame
-    guess: Pose
     estimate: Estimate
     timed: bool = True  # False for a frame that starts a track
 
@@ -44,7 +43,7 @@ def tracked(localizer: Localizer, drive: Drive, rng: Generator) -> Iterator[Outc
     tracker = Tracker(localizer)
     for frame in drive.frames:
         guess, following = _rough(frame.map_from_camera, rng), tracker.is_following(frame.stamp)
-        yield Outcome(frame, guess, tracker.track(frame.stamp, drive.image(frame), guess), following)
+        yield Outcome(frame, tracker.track(frame.stamp, drive.image(frame), guess), following)
 
 
 def from_down_the_road(localizer: Localizer, drive: Drive, rng: Generator) -> Iterator[Outcome]:
@@ -60,9 +59,8 @@ def in_map_of(other: Drive) -> Trial:
 
     def trial(localizer: Localizer, drive: Drive, rng: Generator) -> Iterator[Outcome]:
         for frame in drive.frames:
-            yield _attempt(
-                localizer, drive, frame, _rough(other.frames[rng.integers(len(other.frames))].map_from_camera, rng)
-            )
+            place = other.frames[rng.integers(len(other.frames))]
+            yield _attempt(localizer, drive, frame, _rough(place.map_from_camera, rng))
 
     return trial
 
@@ -74,8 +72,7 @@ def summarise(outcomes: Iterable[Outcome]) -> Summary:
         poses.append(estimate.pose)
         truths.append(truth)
         if estimate.pose is not None and estimate.covariance is not None:
-            error = estimate.pose.step_to(truth)
-            covered.append(error @ np.linalg.solve(estimate.covariance, error) < _CHI_SQUARED_95)
+            covered.append(estimate.pose.squared_sigmas_to(truth, estimate.covariance) < _CHI_SQUARED_95)
         if outcome.timed and estimate.timings_ms:
             times_ms.append(estimate.timings_ms["total"])
     return Summary(evaluate(poses, truths), float(np.mean(covered)) if covered else None, Latency.of(times_ms))
@@ -86,4 +83,4 @@ def _rough(truth: Pose, rng: Generator) -> Pose:
 
 
 def _attempt(localizer: Localizer, drive: Drive, frame: Frame, guess: Pose) -> Outcome:
-    return Outcome(frame, guess, localizer.localize(drive.image(frame), guess))
+    return Outcome(frame, localizer.localize(drive.image(frame), guess))

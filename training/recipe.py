@@ -36,7 +36,7 @@ def train_matcher(recipe: Recipe, work: Path, out: Path, validation: Sequence[Dr
         validation = [*_real_drives(work, "validation", sources.VALIDATION, progress), *validation]
     groups = [(real, _REAL_SHARE), (_simulated_drives(work, recipe.streets, progress), 1 - _REAL_SHARE)]
 
-    # One core trains while another draws samples. A network this small gains little from more.
+    # One core trains while another draws samples.
     torch.set_num_threads(1)
     cv2.setNumThreads(0)
     # Each mix of data has its own checkpoint, so that weights from real data never pass for weights without.

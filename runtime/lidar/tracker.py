@@ -23,12 +23,12 @@ class Tracker:
 
     def is_following(self, stamp: float) -> bool:
         """False if a frame at `stamp` has to start with a search, which takes longer."""
-        motion = self._predict(stamp)
-        return motion is not None and self._refusals < _MAX_REFUSALS and ALIGN.reaches(motion.covariance)
+        return self._can_follow(self._predict(stamp))
 
     def track(self, stamp: float, image: Image, guess: Pose | None = None) -> Estimate:
         """`guess` is used only to start, or when the track is lost."""
-        motion, following = self._predict(stamp), self.is_following(stamp)
+        motion = self._predict(stamp)
+        following = self._can_follow(motion)
         estimate = Estimate(reason=Reason.NO_GUESS)
         if motion is not None:
             estimate = self.localizer.localize(image, motion.pose, motion.covariance if following else ROUGH)
@@ -42,6 +42,9 @@ class Tracker:
         else:
             self._motion, self._refusals = motion.corrected(estimate.pose, estimate.covariance), 0
         return estimate
+
+    def _can_follow(self, motion: Motion | None) -> bool:
+        return motion is not None and self._refusals < _MAX_REFUSALS and ALIGN.reaches(motion.covariance)
 
     def _predict(self, stamp: float) -> Motion | None:
         if self._motion is None or stamp - self._motion.stamp > MAX_COAST_S:

@@ -74,7 +74,7 @@ def _weigh(fit: Fit, rankings: Sequence[Sequence[Fit]], stages: int) -> Evidence
 
 def _loosest_grips(fit: Fit) -> Floats:
     """Each patch's, along the level direction with the least. That valley is narrow, so two fans look for it."""
-    heading = np.arctan2(fit.pose.rotation[1, 2], fit.pose.rotation[0, 2])
+    heading = fit.pose.heading
     for fan in _FANS:
         directions = np.column_stack([np.cos(heading + fan), np.sin(heading + fan)]) @ fit.pose.rotation[:2]
         grips = grip_along(fit.surfaces, fit.camera_from_view, directions)

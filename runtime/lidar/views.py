@@ -58,7 +58,5 @@ def at_usual_height(lidar_map: LidarMap, guess: Pose) -> Pose:
 
 def to_both_sides(pose: Pose) -> list[Pose]:
     """Seen from aside, lines on the road have other slopes, so a view finds only poses about this near to it."""
-    x, y, _ = pose.rotation[:, 2]
-    heading = np.arctan2(y, x)
-    aside = _ASIDE_M * np.array([-np.sin(heading), np.cos(heading), 0.0])
+    aside = _ASIDE_M * np.array([-np.sin(pose.heading), np.cos(pose.heading), 0.0])
     return [Pose(pose.rotation, pose.position + aside), Pose(pose.rotation, pose.position - aside)]
