@@ -4,6 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from edgepose.runtime.service.endpoints import ClientKeys as ClientKeys
+    from edgepose.runtime.service.messages import Health as Health
+    from edgepose.runtime.service.messages import PoseMessage as PoseMessage
+    from edgepose.runtime.service.sender import Sender as Sender
+    from edgepose.runtime.service.subscriber import Subscriber as Subscriber
+    from edgepose.runtime.status import Status as Status
+    from edgepose.runtime.service.inputs import Fix as Fix
+    from edgepose.runtime.service.inputs import Imu as Imu
+    from edgepose.runtime.service.inputs import Odometry as Odometry
+    from edgepose.runtime.service.inputs import PoseGuess as PoseGuess
+    from edgepose.runtime.service.inputs import Frame as Frame
     from edgepose.errors import EdgeposeError as EdgeposeError
     from edgepose.kernels.camera import Camera as Camera
     from edgepose.kernels.pose import Pose as Pose
@@ -17,12 +28,23 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Camera": "kernels.camera",
+    "ClientKeys": "runtime.service.endpoints",
     "EdgeposeError": "errors",
     "Estimate": "runtime.estimate",
+    "Fix": "runtime.service.inputs",
+    "Frame": "runtime.service.inputs",
+    "Health": "runtime.service.messages",
+    "Imu": "runtime.service.inputs",
     "LidarMap": "maps.lidar_map",
     "Localizer": "runtime.lidar.localizer",
     "Matcher": "models.matcher",
+    "Odometry": "runtime.service.inputs",
     "Pose": "kernels.pose",
+    "PoseGuess": "runtime.service.inputs",
+    "PoseMessage": "runtime.service.messages",
+    "Sender": "runtime.service.sender",
+    "Status": "runtime.status",
+    "Subscriber": "runtime.service.subscriber",
     "Tracker": "runtime.lidar.tracker",
     "read_camera": "maps.camera_file",
     "read_poses": "maps.pose_file",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,37 +11,49 @@ from numpy.typing import ArrayLike
 from edgepose.kernels.arrays import Floats
 
 
+def cross_matrix(vector: Floats) -> Floats:
+    x, y, z = vector.tolist()
+    return np.array([[0.0, -z, y], [z, 0.0, -x], [-y, x, 0.0]])
+
+
+# These four use Python's own floats, which at this size is several times faster than arrays.
 def rotation_from_quaternion(xyzw: ArrayLike) -> Floats:
-    quaternion = np.asarray(xyzw, dtype=np.float64)
-    x, y, z, w = quaternion / np.linalg.norm(quaternion)
-    cross = np.array([[0.0, -z, y], [z, 0.0, -x], [-y, x, 0.0]])
-    return np.eye(3) + 2 * w * cross + 2 * cross @ cross
+    x, y, z, w = np.asarray(xyzw, dtype=np.float64).tolist()
+    squared = x * x + y * y + z * z + w * w
+    k = 2 / squared if squared else math.nan
+    return np.array(
+        [
+            [1 - k * (y * y + z * z), k * (x * y - z * w), k * (x * z + y * w)],
+            [k * (x * y + z * w), 1 - k * (x * x + z * z), k * (y * z - x * w)],
+            [k * (x * z - y * w), k * (y * z + x * w), 1 - k * (x * x + y * y)],
+        ]
+    )
 
 
 def quaternion_from_rotation(rotation: Floats) -> Floats:
     """The unit quaternion x, y, z, w with w >= 0."""
     (a, b, c), (d, e, f), (g, h, i) = rotation.tolist()
-    outer = np.array(  # 4 q q^T, whose largest row gives q with the least rounding
-        [
-            [1 + a - e - i, b + d, c + g, h - f],
-            [b + d, 1 - a + e - i, f + h, c - g],
-            [c + g, f + h, 1 - a - e + i, d - b],
-            [h - f, c - g, d - b, 1 + a + e + i],
-        ]
+    outer = (  # 4 q q^T, whose largest row gives q with the least rounding
+        (1 + a - e - i, b + d, c + g, h - f),
+        (b + d, 1 - a + e - i, f + h, c - g),
+        (c + g, f + h, 1 - a - e + i, d - b),
+        (h - f, c - g, d - b, 1 + a + e + i),
     )
-    row = outer[outer.diagonal().argmax()]
-    return row / np.copysign(np.linalg.norm(row), row[3])
+    row = outer[max(range(4), key=lambda k: outer[k][k])]
+    return np.array(row) / math.copysign(math.hypot(*row), row[3])
 
 
 def rotation_from_vector(vector: ArrayLike) -> Floats:
-    angle = np.linalg.norm(np.asarray(vector))
-    return rotation_from_quaternion([*np.multiply(vector, np.sinc(angle / (2 * np.pi)) / 2), np.cos(angle / 2)])
+    x, y, z = np.asarray(vector, dtype=np.float64).tolist()
+    angle = math.hypot(x, y, z)
+    gain = math.sin(angle / 2) / angle if angle else 0.0
+    return rotation_from_quaternion((gain * x, gain * y, gain * z, math.cos(angle / 2)))
 
 
 def vector_from_rotation(rotation: Floats) -> Floats:
-    quaternion = quaternion_from_rotation(rotation)
-    half_angle = np.arctan2(np.linalg.norm(quaternion[:3]), quaternion[3])
-    return 2 * quaternion[:3] / np.sinc(half_angle / np.pi)
+    *axis, w = quaternion_from_rotation(rotation).tolist()
+    sine = math.hypot(*axis)
+    return np.array(axis) * (2 * math.atan2(sine, w) / sine if sine else 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,11 +119,22 @@ class Pose:
         return float(step @ np.linalg.solve(covariance, step))
 
 
+# A level camera's rotation in a vehicle, whose frame has x forward, y left and z up.
+LOOKING_FORWARD = Pose(np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.zeros(3))
+
+
 def covariance_in_parent(parent_from_camera: Pose, information: Floats) -> Floats:
     """From the information on a step in the camera's frame, of which only the lower triangle is read."""
     values, vectors = np.linalg.eigh(information)
     root = (parent_from_camera.rotation @ vectors.reshape(2, 3, 6)).reshape(6, 6) / np.sqrt(np.maximum(values, 1e-9))
     return root @ root.T
+
+
+def covariance_at(lever: Floats, covariance: Floats) -> Floats:
+    """Of a frame that is fixed to the one described, `lever` away along the parent's axes."""
+    jacobian = np.eye(6)
+    jacobian[:3, 3:] = -cross_matrix(lever)
+    return jacobian @ covariance @ jacobian.T
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,10 @@ from edgepose.maps.tile_file import COARSE, DETAIL, STEP_M, TileFile, block_keys
 RANGE_M = 90.0  # Tiles that come this near are drawn.
 CACHE_BYTES = 64 << 20
 _LOOK_AHEAD_M = 15.0
+_FLOOR_M, _FLOOR_THICKNESS_M = 2.5, 0.3  # A floor is a layer this thin with many points this near.
 
+_AROUND = np.array([[-1, -1, 0], [-1, 1, 0], [1, -1, 0], [1, 1, 0]])
+_COLUMN = np.arange(-200, 201)[:, None] * [0, 0, 1]  # of tiles: 5 km down and up
 _SPAN = int(np.ceil((RANGE_M + _LOOK_AHEAD_M) / TILE_M))
 _NEIGHBOURS = np.mgrid[-_SPAN : _SPAN + 1, -_SPAN : _SPAN + 1, -2:3].reshape(3, -1).T
 
@@ -67,6 +70,26 @@ class LidarMap:
             lambda: self._blocks_near(position, _detail_range_m(camera), _LOOK_AHEAD_M)[0].tolist()
         )
 
+    def road_height(self, position: Floats) -> float | None:
+        """Of the lowest floor at x and y, or of one near z, which may be NaN. None off the map."""
+        offset = np.append(position[:2] - self.file.origin[:2], 0)
+        if np.abs(offset).max() > MAX_REACH_M - TILE_M:
+            return None
+        heights = [np.empty(0)]
+        for column in np.unique(np.floor((offset + _FLOOR_M * _AROUND) / TILE_M).astype(np.int64), axis=0):
+            tiles = column + _COLUMN
+            numbers = self.file.find(block_keys(tile_keys(tiles), COARSE))
+            for tile, number in zip(tiles[numbers >= 0], numbers[numbers >= 0].tolist(), strict=True):
+                points = STEP_M * self.cache.get(number).xyz.T + TILE_M * tile - offset
+                heights.append(points[np.abs(points[:, :2]).max(axis=1) < _FLOOR_M, 2])
+        z = np.sort(np.concatenate(heights)) + self.file.origin[2]
+        if len(z) == 0:
+            return None
+        layer = np.searchsorted(z, z + _FLOOR_THICKNESS_M) - np.arange(len(z))
+        floors = z[layer >= 0.3 * layer.max()] + _FLOOR_THICKNESS_M / 2
+        near = np.abs(floors - position[2]) < _FLOOR_M
+        return float(floors[near.argmax()])
+
     def _blocks_near(self, position: Floats, detail_range_m: float, margin_m: float) -> tuple[Ints, Floats]:
         """Block numbers, nearest first, and their tiles' corners relative to `position`."""
         offset = position - self.file.origin
@@ -79,6 +102,16 @@ class LidarMap:
         numbers = self.file.find(np.stack([block_keys(keys, COARSE), block_keys(keys, DETAIL)], axis=1))
         numbers[distances[near] > detail_range_m, DETAIL] = -1
         return numbers[numbers >= 0], corners[near.repeat(2)[numbers.ravel() >= 0]]
+
+
+def warm_view(camera: Camera, pose: Pose, has_intensity: bool) -> MapView:
+    """Noise, made by the kernels that draw a map. It reads no tile, so a damaged one cannot stop a start."""
+    buffer = new_buffer(camera)
+    xyz, intensity = np.frombuffer(bytes(6), "<u2").reshape(3, 1), np.frombuffer(bytes(1), np.uint8)
+    draw_points(buffer, np.eye(3, 4, dtype=np.float32), xyz, intensity)
+    view = close_surfaces(MapView(buffer, camera, pose, has_intensity))
+    view.buffer[:] = np.random.default_rng(0).uniform(0.05, 0.1, buffer.shape).astype("f4").view("i4")
+    return view
 
 
 def _detail_range_m(camera: Camera) -> float:

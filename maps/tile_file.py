@@ -12,7 +12,7 @@ import numpy as np
 
 from edgepose.errors import EdgeposeError, blame
 from edgepose.kernels.arrays import Floats, Ints
-from edgepose.kernels.voxels import TILE_M, tile_corner
+from edgepose.kernels.voxels import TILE_M
 from edgepose.maps.atomic import atomic_write
 
 MAGIC = b"EDGEPMAP"
@@ -88,6 +88,10 @@ class TileFile:
         self._keys = np.frombuffer(self._mapped, "<i8", blocks, index_offset)
         self._entries = np.frombuffer(self._mapped, _ENTRY, blocks, index_offset + self._keys.nbytes)
 
+    def __len__(self) -> int:
+        """The number of blocks."""
+        return len(self._keys)
+
     def find(self, keys: Ints) -> Ints:
         """The number of the block with each key, or -1."""
         numbers = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
@@ -103,9 +107,6 @@ class TileFile:
         shades = payload[6 * count :] if self.has_intensity else bytes(count)
         xyz = np.frombuffer(payload[: 6 * count], "<u2").reshape(3, count)
         return Block(xyz, np.frombuffer(shades, np.uint8))
-
-    def some_point(self) -> Floats:
-        return self.origin + tile_corner(int(self._keys[0]) >> 1) + STEP_M * self.read(0).xyz[:, 0]
 
     def close(self) -> None:
         del self._keys, self._entries

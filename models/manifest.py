@@ -13,14 +13,14 @@ from edgepose.kernels.arrays import Floats
 
 VERSION = 1
 FILE_NAME = "manifest.json"
-Precision = Literal["int8", "fp32"]
+Encoding = Literal["fp32", "int8", "int8-symmetric"]
 _ANSWER_VALUES = 48
 
 
 @dataclass(frozen=True)
 class Graph:
     name: str
-    precision: Precision
+    precision: Encoding
     file: str
     sha256: str
     input: str
@@ -39,7 +39,7 @@ class Manifest:
         return json.dumps({"version": VERSION, **asdict(self)}, indent=1).encode() + b"\n"
 
 
-def read_graph(folder: Path, name: str, precision: Precision) -> tuple[Graph, bytes]:
+def read_graph(folder: Path, name: str, precision: Encoding) -> tuple[Graph, bytes]:
     """The manifest's entry, and the ONNX file once its hash is checked."""
     with blame(folder / FILE_NAME):
         fields = json.loads((folder / FILE_NAME).read_bytes())

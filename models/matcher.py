@@ -7,21 +7,27 @@ from edgepose.kernels.arrays import Bools, Floats, Image
 from edgepose.kernels.channels import image_channels, map_channels
 from edgepose.kernels.patches import LEVELS, Level
 from edgepose.kernels.zbuffer import MapView
-from edgepose.models.provider import Provider
+from edgepose.models.provider import Precision, Provider
 from edgepose.models.session import Session
 
 SHIPPED = Path(__file__).parent / "weights" / "matcher"
 SIZE_MULTIPLE_PX = 16  # of an image's sides: the towers halve them four times
+_SIZES = ((16, 16), (192, 608), (448, 1056))  # The largest is the widest view, with the margin of a search.
 
 Features = dict[Level, Floats]  # (rows, columns, channels) at each level
 
 
 class Matcher:
-    def __init__(self, folder: str | PathLike[str] | None = None, provider: Provider | str = Provider.AUTO) -> None:
+    def __init__(
+        self,
+        folder: str | PathLike[str] | None = None,
+        provider: Provider | str = Provider.AUTO,
+        precision: Precision | str | None = None,
+    ) -> None:
         """From a model folder, or with the shipped weights."""
         folder = Path(folder or SHIPPED)
-        self._image = Session(folder, "image", Provider(provider))
-        self._map = Session(folder, "map", self._image.provider)
+        self._image = Session(folder, "image", Provider(provider), Precision(precision) if precision else None, _SIZES)
+        self._map = Session(folder, "map", self._image.provider, self._image.precision, _SIZES)
 
     @property
     def runs_on(self) -> str:

@@ -1,4 +1,4 @@
-"""Where a network can run. Apart from the sessions, so that naming a provider does not load ONNX Runtime."""
+"""Where and how a network can run. Apart from the sessions, so that naming these does not load ONNX Runtime."""
 
 from enum import Enum
 
@@ -8,3 +8,16 @@ class Provider(str, Enum):
     TENSORRT = "tensorrt"
     CUDA = "cuda"
     CPU = "cpu"
+
+
+class Precision(str, Enum):
+    FP32 = "fp32"
+    FP16 = "fp16"
+    INT8 = "int8"
+
+
+PRECISIONS = {  # Each provider's first is its default.
+    Provider.TENSORRT: (Precision.FP32, Precision.FP16, Precision.INT8),
+    Provider.CUDA: (Precision.FP32,),
+    Provider.CPU: (Precision.INT8, Precision.FP32),
+}

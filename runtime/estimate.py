@@ -2,42 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import Enum
 
 from edgepose.kernels.arrays import Floats
 from edgepose.kernels.pose import Pose
-
-
-class Status(str, Enum):
-    MEASURED = "measured"
-    INVALID = "invalid"
-
-
-class Reason(str, Enum):
-    """Why a frame has no pose."""
-
-    NO_GUESS = "no_guess"
-    BLANK_IMAGE = "blank_image"
-    EMPTY_MAP = "empty_map"
-    NO_MATCH = "no_match"
-    AMBIGUOUS = "ambiguous"
-    NO_GRIP = "no_grip"
-    JUMP = "jump"
-
-    @property
-    def explanation(self) -> str:
-        return _EXPLANATIONS[self]
-
-
-_EXPLANATIONS = {
-    Reason.NO_GUESS: "no guess has the image's stamp",
-    Reason.BLANK_IMAGE: "the image shows nothing",
-    Reason.EMPTY_MAP: "almost no map point is in view of the guess, which must be map from camera, with z forward",
-    Reason.NO_MATCH: "the image does not fit the map near the guess",
-    Reason.AMBIGUOUS: "poses far apart fit about equally well",
-    Reason.NO_GRIP: "the view does not fix the position in every direction, as in a tunnel",
-    Reason.JUMP: "the best pose is too far from the guess",
-}
+from edgepose.runtime.status import Reason, Status
 
 
 @dataclass(frozen=True)

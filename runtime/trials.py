@@ -10,7 +10,8 @@ from edgepose.kernels.pose import Pose
 from edgepose.maps.drive import Drive, Frame
 from edgepose.runtime.estimate import Estimate
 from edgepose.runtime.evaluation import Accuracy, Latency, evaluate
-from edgepose.runtime.lidar.localizer import ROUGH_BOUNDS, Localizer
+from edgepose.runtime.lidar.localizer import Localizer
+from edgepose.runtime.lidar.reach import ROUGH_BOUNDS
 from edgepose.runtime.lidar.tracker import Tracker
 
 _ELSEWHERE_M = (6.0, 20.0)

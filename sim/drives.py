@@ -6,7 +6,7 @@ import numpy as np
 
 from edgepose.kernels.arrays import Image
 from edgepose.kernels.camera import Camera
-from edgepose.kernels.pose import Pose, rotation_from_vector
+from edgepose.kernels.pose import LOOKING_FORWARD, Pose, rotation_from_vector
 from edgepose.kernels.voxels import Cloud
 from edgepose.sim.camera import photograph, random_light
 from edgepose.sim.lidar import random_lidar, scan
@@ -17,8 +17,6 @@ CAMERA = Camera(960, 320, 560.0, 560.0, 479.5, 150.0)
 FRAME_PERIOD_S = 0.1
 
 Shot = tuple[float, Image, Pose]  # stamp, image, and the true map_from_camera
-
-_VEHICLE_FROM_CAMERA = Pose(np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.zeros(3))
 
 
 def survey(street: Street, seed: int) -> Iterator[Cloud]:
@@ -43,7 +41,7 @@ def drive(street: Street, seed: int, frames: int, camera: Camera = CAMERA) -> It
         x = street.length_m * frame / frames + 0.8 * np.sin(stamp)
         vehicle = street.vehicle_pose(x, -0.4 * street.road.half_width_m + 0.3 * np.sin(x / 9), 1.6)
         sway = np.array([0, 0, 0.01, 0.004, 0.005, 0.01]) * np.sin(stamp * np.array([0, 0, 7, 4, 6, 1.5]))
-        pose = vehicle.moved(sway) @ _VEHICLE_FROM_CAMERA
+        pose = vehicle.moved(sway) @ LOOKING_FORWARD
         yield stamp, photograph(scene, bearings, pose, light, rng), pose
 
 
@@ -55,6 +53,6 @@ def snapshots(street: Street, seed: int, frames: int, camera: Camera) -> Iterato
         x = street.length_m * (frame + rng.random()) / frames
         vehicle = street.vehicle_pose(x, rng.uniform(-0.7, 0.5) * street.road.half_width_m, rng.uniform(1.25, 2.0))
         mount = Pose(rotation_from_vector(rng.normal(0, [0.01, 0.02, rng.choice([0.05, 0.3])])), np.zeros(3))
-        pose = vehicle @ mount @ _VEHICLE_FROM_CAMERA
+        pose = vehicle @ mount @ LOOKING_FORWARD
         scene = street.as_driven(street.traffic(rng, x, int(rng.integers(5))))
         yield float(frame), photograph(scene, bearings, pose, random_light(rng), rng), pose

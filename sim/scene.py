@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from edgepose.kernels.arrays import Floats, Ints
 from edgepose.kernels.pose import rotation_from_vector
 
-PLAIN, FACADE, BRICK, LEAVES, FENCE, CAR_BODY, CAR_CABIN, SIGN, SMOOTH = range(9)  # materials
+PLAIN, FACADE, BRICK, LEAVES, FENCE, CAR_BODY, CAR_CABIN, SIGN, SMOOTH = range(9)  # materials of a street
+CLOTH, PLASTIC, BUTTONS, CLOTHING, SKIN = range(9, 14)  # and of a cabin
 CELL_M = 2.5
 
 # Every solid is a box cut by a quadric: x^2 + y^2 + z_weight * z^2 <= radius^2, with the box's faces at +-1.
@@ -52,6 +53,24 @@ class Grid(NamedTuple):
     starts: Ints
     members: Ints
 
+    @staticmethod
+    def of(solids: Solids) -> "Grid":
+        reach = np.einsum("nij,ni->nj", np.abs(solids["axes"]), solids["half"])
+        low, high = solids["centre"] - reach, solids["centre"] + reach
+        corner = low[:, :2].min(axis=0) - 20
+        first, last = (((bound[:, :2] - corner) / CELL_M).astype(int) for bound in (low, high))
+        shape = last.max(axis=0) + 9
+        spans = last - first + 1
+        counts = spans.prod(axis=1)
+        members = np.repeat(np.arange(len(solids)), counts)
+        i, j = np.divmod(np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts), spans[members, 1])
+        cells = (first[members, 0] + i) * shape[1] + first[members, 1] + j
+        tops = np.zeros(shape)
+        np.maximum.at(tops.reshape(-1), cells, high[members, 2])
+        order = np.argsort(cells, kind="stable")
+        starts = np.searchsorted(cells[order], np.arange(tops.size + 1))
+        return Grid(corner, tops, starts, members[order])
+
 
 @dataclass(frozen=True)
 class Look:
@@ -90,18 +109,4 @@ class Scene:
 
     @staticmethod
     def of(road: Road, solids: Solids) -> "Scene":
-        reach = np.einsum("nij,ni->nj", np.abs(solids["axes"]), solids["half"])
-        low, high = solids["centre"] - reach, solids["centre"] + reach
-        corner = low[:, :2].min(axis=0) - 20
-        first, last = (((bound[:, :2] - corner) / CELL_M).astype(int) for bound in (low, high))
-        shape = last.max(axis=0) + 9
-        spans = last - first + 1
-        counts = spans.prod(axis=1)
-        members = np.repeat(np.arange(len(solids)), counts)
-        i, j = np.divmod(np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts), spans[members, 1])
-        cells = (first[members, 0] + i) * shape[1] + first[members, 1] + j
-        tops = np.zeros(shape)
-        np.maximum.at(tops.reshape(-1), cells, high[members, 2])
-        order = np.argsort(cells, kind="stable")
-        starts = np.searchsorted(cells[order], np.arange(tops.size + 1))
-        return Scene(road, solids, Grid(corner, tops, starts, members[order]))
+        return Scene(road, solids, Grid.of(solids))

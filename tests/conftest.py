@@ -9,6 +9,7 @@ from edgepose.models.matcher import Matcher
 from edgepose.runtime.lidar.localizer import Localizer
 from edgepose.sim import drives
 from edgepose.sim.street import make_street
+from tests.rig import World
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("seeded")
@@ -46,3 +47,8 @@ def matcher():
 def localizer(drive, matcher):
     with LidarMap(drive.map) as lidar_map:
         yield Localizer(lidar_map, drive.camera, matcher)
+
+
+@pytest.fixture(scope="session")
+def world(tmp_path_factory):
+    return World.make(tmp_path_factory.mktemp("world"), STREET_SEED, 30)

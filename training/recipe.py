@@ -31,9 +31,9 @@ class Recipe:
 
 def train_matcher(recipe: Recipe, work: Path, out: Path, validation: Sequence[Drive], progress: Progress) -> None:
     check_writable(out / FILE_NAME)
-    real = _real_drives(work, "real", sources.TRAINING, progress) if recipe.real_data else []
+    real = real_drives(work, "real", sources.TRAINING, progress) if recipe.real_data else []
     if recipe.real_data:
-        validation = [*_real_drives(work, "validation", sources.VALIDATION, progress), *validation]
+        validation = [*real_drives(work, "validation", sources.VALIDATION, progress), *validation]
     groups = [(real, _REAL_SHARE), (_simulated_drives(work, recipe.streets, progress), 1 - _REAL_SHARE)]
 
     # One core trains while another draws samples.
@@ -65,7 +65,7 @@ def _run(trainer: Trainer, steps: int, validation: Sequence[Drive], progress: Pr
             losses.clear()
 
 
-def _real_drives(work: Path, name: str, converters: Sequence[sources.Converter], progress: Progress) -> list[Drive]:
+def real_drives(work: Path, name: str, converters: Sequence[sources.Converter], progress: Progress) -> list[Drive]:
     for convert in progress.track(converters, description=f"Preparing {name} drives"):
         done = work / name / f".done{convert.__name__}"
         if not done.exists():

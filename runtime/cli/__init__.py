@@ -5,10 +5,24 @@ import sys
 import typer
 
 from edgepose.errors import EdgeposeError
-from edgepose.runtime.cli import demo, evaluate, localize, map_build, train, validate
+from edgepose.runtime.cli import (
+    demo,
+    doctor,
+    evaluate,
+    keys,
+    listen,
+    localize,
+    map_build,
+    models_fetch,
+    replay,
+    run,
+    train,
+    validate,
+)
 
 app = typer.Typer(help="Work out where a camera is.", no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 map_app = typer.Typer(help="Make LiDAR maps.", no_args_is_help=True)
+models_app = typer.Typer(help="Prepare networks.", no_args_is_help=True)
 
 app.command()(demo.demo)
 app.add_typer(map_app, name="map")
@@ -16,6 +30,14 @@ map_app.command()(map_build.build)
 app.command()(localize.localize)
 app.command("eval")(evaluate.evaluate)
 app.command()(validate.validate)
+app.command()(run.run)
+app.command()(replay.replay)
+app.command()(listen.listen)
+app.command()(keys.keys)
+app.command()(run.prepare)
+app.command()(doctor.doctor)
+app.add_typer(models_app, name="models")
+models_app.command()(models_fetch.fetch)
 app.command()(train.train)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from edgepose.models.provider import Provider
-from edgepose.runtime.cli.options import ModelOption, ProviderOption
+from edgepose.runtime.cli.options import ModelOption, PrecisionOption, ProviderOption
 
 _METRES_A_FRAME = 1.1  # 40 km/h
 
@@ -16,10 +16,24 @@ def demo(
     picture: Annotated[Path, Option(help="Where to save the map over an image.")] = Path("edgepose-demo.png"),
     seed: Annotated[int, Option(min=0, max=999_999, help="Which street. None of these was trained on.")] = 7,
     frames: Annotated[int, Option(min=1, max=300)] = 40,
+    publish: Annotated[
+        str | None, Option(help="Run the whole service until stopped, with poses on this endpoint.")
+    ] = None,
     model: ModelOption = None,
     provider: ProviderOption = Provider.AUTO,
+    precision: PrecisionOption = None,
 ) -> None:
     """Map a simulated street, drive through it, and localise the camera."""
+    if publish is not None:
+        from edgepose.runtime.cli.demo_service import publish_demo
+        from edgepose.runtime.service.config import Networks, under_key
+        from edgepose.sim.shuttle import Shuttle
+
+        with under_key("--precision"):
+            networks = Networks(provider, precision)
+        publish_demo(publish, Shuttle(seed, frames), model, networks)
+        return
+
     from edgepose.maps.atomic import check_writable
     from edgepose.maps.drive import read_drive, write_drive
     from edgepose.maps.image_files import write_image
@@ -31,7 +45,7 @@ def demo(
     from edgepose.sim.street import make_street
 
     check_writable(picture)
-    matcher, street = Matcher(model, provider), make_street(seed, frames * _METRES_A_FRAME)
+    matcher, street = Matcher(model, provider, precision), make_street(seed, frames * _METRES_A_FRAME)
     explain("Simulating a street. The first run also compiles the kernels, which takes a while.")
     with TemporaryDirectory() as scratch, progress_bars() as progress:
         sweeps = progress.track(list(drives.survey(street, seed)), description="Mapping")

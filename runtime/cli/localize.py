@@ -7,7 +7,7 @@ from typer import Option
 
 from edgepose.errors import EdgeposeError, blame
 from edgepose.models.provider import Provider
-from edgepose.runtime.cli.options import JsonOption, ModelOption, ProviderOption, refuse_to_overwrite
+from edgepose.runtime.cli.options import JsonOption, ModelOption, PrecisionOption, ProviderOption, refuse_to_overwrite
 
 
 def localize(
@@ -22,6 +22,7 @@ def localize(
     details: Annotated[Path | None, Option(help="JSON lines to write: every frame's covariance or reason.")] = None,
     model: ModelOption = None,
     provider: ProviderOption = Provider.AUTO,
+    precision: PrecisionOption = None,
     json: JsonOption = False,
 ) -> None:
     """Find each image's pose in a LiDAR map."""
@@ -49,7 +50,7 @@ def localize(
         used.append(path)
 
     with LidarMap(map) as lidar_map, progress_bars() as progress:
-        localizer = warm_localizer(lidar_map, calibration, Matcher(model, provider))
+        localizer = warm_localizer(lidar_map, calibration, Matcher(model, provider, precision))
         running = localize_files(localizer, files, starts, track)
         results = list(progress.track(running, len(files), description="Localising"))
     write_poses(out, {result.stamp: result.estimate.pose for result in results if result.estimate.pose})

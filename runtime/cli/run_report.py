@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from edgepose.runtime.cli.output import explain, to_json
-from edgepose.runtime.estimate import Reason
 from edgepose.runtime.evaluation import Latency
 from edgepose.runtime.lidar.batch import Result
+from edgepose.runtime.status import Reason
 
 
 def report(results: Sequence[Result], runs_on: str, track: bool, json: bool) -> None:

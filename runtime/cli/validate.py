@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from edgepose.models.provider import Provider
-from edgepose.runtime.cli.options import JsonOption, ModelOption, ProviderOption
+from edgepose.runtime.cli.options import JsonOption, ModelOption, PrecisionOption, ProviderOption
 
 
 def validate(
@@ -15,6 +15,7 @@ def validate(
     intensity: Annotated[bool, Option(help="Use the maps' intensity.")] = True,
     model: ModelOption = None,
     provider: ProviderOption = Provider.AUTO,
+    precision: PrecisionOption = None,
     json: JsonOption = False,
 ) -> None:
     """Measure the estimator on drives with known poses: from rough guesses, tracked, and in wrong places."""
@@ -23,7 +24,7 @@ def validate(
     from edgepose.runtime.cli.output import progress_bars, to_json
     from edgepose.runtime.cli.trial_report import print_report, run_trials
 
-    matcher = Matcher(model, provider)
+    matcher = Matcher(model, provider, precision)
     with open_drives(drives) as opened, progress_bars() as progress:
         reports = {
             str(path): run_trials(drive, opened, matcher, rounds, intensity, progress)

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from edgepose.maps.image_files import read_image
 from edgepose.maps.pose_file import Trajectory
-from edgepose.runtime.estimate import Estimate, Reason
+from edgepose.runtime.estimate import Estimate
 from edgepose.runtime.lidar.localizer import Localizer
 from edgepose.runtime.lidar.tracker import Tracker
+from edgepose.runtime.status import Reason
 
 
 @dataclass(frozen=True)

@@ -15,16 +15,15 @@ from edgepose.kernels.patches import FINE, LEVELS, Level
 from edgepose.kernels.pose import Pose
 from edgepose.kernels.surfaces import ImageFeatures
 from edgepose.kernels.warp import Warp
-from edgepose.maps.lidar_map import LidarMap
+from edgepose.maps.lidar_map import LidarMap, warm_view
 from edgepose.models.matcher import Matcher
-from edgepose.runtime.estimate import Estimate, Reason
+from edgepose.runtime.estimate import Estimate
 from edgepose.runtime.lidar.fit import Fit, best_first, distinct
+from edgepose.runtime.lidar.reach import ROUGH
 from edgepose.runtime.lidar.stage import ALIGN, CONFIRM, SEARCH, Stage, run_stage
 from edgepose.runtime.lidar.verify import MIN_SCORE, MIN_SCORE_OF_SEARCH, verify
 from edgepose.runtime.lidar.views import at_usual_height, choose_view, to_both_sides, widened
-
-ROUGH_BOUNDS = np.array([2.0] * 3 + [np.radians(10.0)] * 3)  # of a rough guess's error, along and about each axis
-ROUGH = np.diag(ROUGH_BOUNDS**2 / 3)
+from edgepose.runtime.status import Reason
 
 _SEARCHES, _CANDIDATES = 2, 2
 _HOPELESS, _CONVINCING = 0.35, 1.3  # scores: below the one or above the other, a further look changes nothing
@@ -82,18 +81,17 @@ class Localizer:
         """Compile or load every kernel and size every buffer, so that the first frame is as fast as the rest."""
         noise = np.random.default_rng(0).integers(256, size=(self.camera.height, self.camera.width, 3), dtype=np.uint8)
         image = self._helper.submit(self._describe, noise).result()
-        pose = Pose(np.eye(3), self.map.file.some_point() - (0, 0, 9))
+        pose = Pose(np.eye(3), self.map.file.origin)
         for stage, camera in ((SEARCH, self._search_view), (ALIGN, self._view)):
-            view = self.map.render(FINE.cells(camera), pose)
-            view.buffer[:] = np.random.default_rng(0).uniform(0.05, 0.1, view.buffer.shape).astype("f4").view("i4")
+            view = warm_view(FINE.cells(camera), pose, self.map.has_intensity)
             fits = run_stage(stage, view, self.matcher.describe_map(view)[stage.level], image[stage.level], pose)
         if fits:
             verify([fits], pose, 0, MIN_SCORE)
 
     def _measure(self, frame: _Frame, guess: Pose, covariance: Floats) -> Estimate:
-        is_near = ALIGN.reaches(covariance)
+        is_near = ALIGN.reach.covers(covariance)
         if is_near:
-            rankings = [self._run(frame, CONFIRM if CONFIRM.reaches(covariance) else ALIGN, [guess])]
+            rankings = [self._run(frame, CONFIRM if CONFIRM.reach.covers(covariance) else ALIGN, [guess])]
         else:
             rankings = [aligned := self._search(frame, guess), self._run(frame, CONFIRM, [aligned[0].pose])]
         best = rankings[-1][0]

@@ -14,6 +14,7 @@ from edgepose.kernels.surfaces import ImageFeatures, find_peaks, match_patches
 from edgepose.kernels.thinning import best_apart, thin
 from edgepose.kernels.zbuffer import MapView
 from edgepose.runtime.lidar.fit import RIVAL_M, Fit
+from edgepose.runtime.lidar.reach import CLOSE, FAR, NEAR, Reach
 
 _MIN_PATCHES = 40
 _BUCKET_PX = 48
@@ -27,27 +28,17 @@ _STIFFNESS = np.array([1.0, 1, 1, 100, 100, 100])  # of a step, per square metre
 class Stage:
     name: str
     level: Level
-    radius_m: float  # how far from its start it looks
-    angle_rad: float
+    reach: Reach  # how far from its start it looks
     step_cells: int
     patches: int
     window: tuple[int, int]  # columns and rows of cells
     draws: int  # of three matches, for P3P
     climbs: int  # from the best poses drawn
 
-    def reaches(self, covariance: Floats) -> bool:
-        """Whether a start with this covariance is within its reach, by three standard deviations."""
-        metres, radians = (
-            3 * np.sqrt(np.linalg.eigvalsh(part)[-1]) for part in (covariance[:3, :3], covariance[3:, 3:])
-        )
-        return bool(metres <= self.radius_m and radians <= self.angle_rad)
 
-
-SEARCH = Stage("search", COARSE, 4.5, np.radians(21), step_cells=2, patches=300, window=(48, 32), draws=3000, climbs=5)
-ALIGN = Stage("align", FINE, 2.5, np.radians(6), step_cells=8, patches=450, window=_FINE_WINDOW, draws=1000, climbs=4)
-CONFIRM = Stage(
-    "confirm", FINE, 1.5, np.radians(3), step_cells=8, patches=450, window=_FINE_WINDOW, draws=300, climbs=1
-)
+SEARCH = Stage("search", COARSE, FAR, step_cells=2, patches=300, window=(48, 32), draws=3000, climbs=5)
+ALIGN = Stage("align", FINE, NEAR, step_cells=8, patches=450, window=_FINE_WINDOW, draws=1000, climbs=4)
+CONFIRM = Stage("confirm", FINE, CLOSE, step_cells=8, patches=450, window=_FINE_WINDOW, draws=300, climbs=1)
 
 
 def run_stage(stage: Stage, view: MapView, features: Floats, image: ImageFeatures, start: Pose) -> list[Fit]:
@@ -59,7 +50,7 @@ def run_stage(stage: Stage, view: MapView, features: Floats, image: ImageFeature
     surfaces = match_patches(patches, features, image, stage.window)
 
     owners, bearings, shares = find_peaks(surfaces, _PEAKS)
-    in_view = Prior(view.map_from_camera.inverse() @ start, stage.radius_m, stage.angle_rad)
+    in_view = Prior(view.map_from_camera.inverse() @ start, stage.reach.radius_m, stage.reach.angle_rad)
     drawn = draw_poses(bearings, patches.points[owners], shares, in_view, stage.draws)
     best = best_apart(_positions(drawn), score_poses(surfaces, drawn), stage.climbs, RIVAL_M / 2)
     starts = drawn[sorted({0, *best})]  # `start` is the first.

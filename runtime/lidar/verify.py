@@ -11,8 +11,9 @@ import numpy as np
 from edgepose.kernels.arrays import Floats
 from edgepose.kernels.pose import Pose
 from edgepose.kernels.surface_scores import grip_along
-from edgepose.runtime.estimate import Estimate, Evidence, Reason
+from edgepose.runtime.estimate import Estimate, Evidence
 from edgepose.runtime.lidar.fit import RIVAL_M, Fit
+from edgepose.runtime.status import Reason
 
 MIN_SCORE = 0.8
 MIN_SCORE_OF_SEARCH = 0.95  # A search returns the best of many poses, so a wrong one scores higher by chance.

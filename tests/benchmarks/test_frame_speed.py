@@ -11,7 +11,7 @@ from edgepose.maps.build import build_map
 from edgepose.maps.cloud_files import read_cloud
 from edgepose.maps.drive import read_drive
 from edgepose.runtime.cli.start_up import warm_localizer
-from edgepose.runtime.lidar.localizer import ROUGH_BOUNDS
+from edgepose.runtime.lidar.reach import ROUGH_BOUNDS
 
 MEASURE_MEMORY = """
 import sys

@@ -44,5 +44,7 @@ def test_changed_weights_or_a_wrong_answer_are_refused(tmp_path):
 def test_the_quantised_graph_agrees_with_the_exact_one(drive):
     channels = image_channels(drive.image(drive.frames[0]), np.ones((320, 960), bool))[None]
     exact = onnxruntime.InferenceSession(SHIPPED / "image.fp32.onnx").run(None, {"channels": channels})
-    for quantised, expected in zip(Session(SHIPPED, "image", Provider.CPU).run(channels), exact, strict=True):
-        assert np.linalg.norm(quantised - expected) < 0.2 * np.linalg.norm(expected)
+    symmetric = onnxruntime.InferenceSession(SHIPPED / "image.int8-symmetric.onnx").run(None, {"channels": channels})
+    for outputs in (Session(SHIPPED, "image", Provider.CPU).run(channels), symmetric):
+        for quantised, expected in zip(outputs, exact, strict=True):
+            assert np.linalg.norm(quantised - expected) < 0.2 * np.linalg.norm(expected)

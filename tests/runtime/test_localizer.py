@@ -11,7 +11,7 @@ from edgepose.kernels.pose import rotation_from_vector
 from edgepose.kernels.voxels import Cloud
 from edgepose.maps.build import build_map
 from edgepose.runtime import trials
-from edgepose.runtime.estimate import Reason, Status
+from edgepose.runtime.status import Reason, Status
 from edgepose.sim import drives
 from edgepose.sim.camera import photograph, random_light
 from edgepose.sim.street import make_street, make_tunnel

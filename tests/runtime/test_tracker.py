@@ -3,8 +3,8 @@ import pytest
 
 from edgepose import EdgeposeError, Pose, Tracker
 from edgepose.kernels.pose import rotation_from_vector
-from edgepose.runtime.estimate import Reason
-from edgepose.runtime.motion import Motion
+from edgepose.runtime.status import Reason
+from edgepose.runtime.tracking.motion import Motion
 
 ERROR = np.array([1.0, -1, 0.5, 0.1, 0.1, -0.1])
 

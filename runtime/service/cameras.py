@@ -1,0 +1,23 @@
+"""The calibration of each camera in a config. It is read once, so that every process of a service has the same."""
+
+import msgspec
+
+from edgepose.kernels.camera import Camera
+from edgepose.maps.camera_file import read_camera
+from edgepose.runtime.service.config import Config, under_key
+
+
+def read_cameras(config: Config) -> dict[str, Camera]:
+    cameras = {}
+    if config.lidar:
+        with under_key("lidar.camera"):
+            cameras["lidar"] = read_camera(config.lidar.camera)
+    return cameras
+
+
+def camera_to_json(camera: Camera) -> str:
+    return msgspec.json.encode(camera).decode()
+
+
+def camera_from_json(text: str) -> Camera:
+    return msgspec.json.decode(text, type=Camera)

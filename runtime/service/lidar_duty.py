@@ -1,0 +1,47 @@
+"""The LiDAR estimator, as a worker runs it."""
+
+import logging
+
+from edgepose.errors import EdgeposeError
+from edgepose.kernels.arrays import Image
+from edgepose.kernels.camera import Camera
+from edgepose.maps.lidar_map import LidarMap
+from edgepose.models.matcher import Matcher
+from edgepose.runtime.estimate import Estimate
+from edgepose.runtime.lidar.localizer import Localizer
+from edgepose.runtime.service.config import Lidar, Networks, under_key
+from edgepose.runtime.service.jobs import Start
+from edgepose.runtime.status import Reason
+
+log = logging.getLogger("edgepose")
+
+
+class LidarDuty:
+    colour = True
+
+    def __init__(self, table: Lidar, networks: Networks, camera: Camera) -> None:
+        with under_key("lidar.map"):
+            self._map = LidarMap(table.map)
+        with under_key("lidar.model" if table.model else "networks.provider"):
+            matcher = Matcher(table.model, networks.provider, networks.precision)
+        with under_key("lidar.camera"):
+            self._localizer = Localizer(self._map, camera, matcher)
+        self._localizer.warm_up()
+        self.runs_on, self._last_fault = matcher.runs_on, ""
+
+    def estimate(self, image: Image, start: Start | None) -> tuple[Estimate, str]:
+        """And its source."""
+        assert start is not None
+        guess, covariance = start.guess.unpacked()
+        try:
+            if start.height_m is not None:
+                road_m = self._map.road_height(guess.position - (0, 0, start.height_m))
+                if road_m is None:
+                    return Estimate(reason=Reason.EMPTY_MAP), "lidar"
+                guess.position[2] = road_m + start.height_m
+            return self._localizer.localize(image, guess, covariance), "lidar"
+        except EdgeposeError as error:
+            if str(error) != self._last_fault:
+                self._last_fault = str(error)
+                log.error("%s", error)
+            return Estimate(reason=Reason.MAP_FAULT), "lidar"

@@ -1,0 +1,125 @@
+"""The service's main process. It owns the sockets and the clock, and never waits for anything else."""
+
+import gc
+import logging
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+import zmq
+
+from edgepose.runtime.service.binding import Binder
+from edgepose.runtime.service.cameras import camera_to_json, read_cameras
+from edgepose.runtime.service.channel import Channel
+from edgepose.runtime.service.child import Child
+from edgepose.runtime.service.config import Config
+from edgepose.runtime.service.follower import Follower
+from edgepose.runtime.service.health import health
+from edgepose.runtime.service.host import Gauges, Priority, notify_systemd
+from edgepose.runtime.service.inputs import AID_TOPICS, Frame
+from edgepose.runtime.service.intake import DroppedError, Intake
+from edgepose.runtime.service.messages import HEALTH
+from edgepose.runtime.service.navigator import Navigator
+from edgepose.runtime.service.outlet import Outlet
+from edgepose.runtime.service.supervisor import Supervisor
+
+HEALTH_PERIOD_S = 0.1
+_MOST_AT_ONCE = 16  # inputs, between two looks at the deadlines
+
+log = logging.getLogger("edgepose")
+
+
+class Watchdog:
+    def __init__(self, config: Config, stack: ExitStack) -> None:
+        """What it opens is closed with `stack`."""
+        self._config, cameras, tables = config, read_cameras(config), config.cameras
+        self._navigator = Navigator(config.lidar, config.gnss) if config.lidar else None
+
+        self._priority = Priority(config.watchdog.realtime_priority)  # first, so that the other threads have it
+        self._gauges = Gauges()
+        stack.callback(self._gauges.close)
+        binder = Binder(config.sockets, stack)
+        self._outlet = Outlet(binder, config.clock)
+        self._intake = Intake(binder, config.clock, {name: (cameras[name], tables[name].rate_hz) for name in tables})
+        self._priority.review(idle=True)
+        self._poller = zmq.Poller()
+        self._poller.register(self._intake.socket, zmq.POLLIN)
+
+        followers = {"lidar": self._navigator}
+        self._channels = {
+            name: Channel(name, cameras[name], table, followers.get(name) or Follower("vehicle", name), self._outlet)
+            for name, table in tables.items()
+        }
+        self._supervisors = [Supervisor(config, list(self._channels.values()), self._poller)]
+        self._captures = {
+            name: Child("edgepose.runtime.service.capture", f"reader of {table.video}")
+            for name, table in tables.items()
+            if table.video
+        }
+        for supervisor in self._supervisors:
+            stack.callback(supervisor.close)
+        for capture in self._captures.values():
+            stack.callback(capture.close)
+        self._ready, self._health_at = False, 0.0
+
+    def run(self, is_stopped: Callable[[], bool]) -> None:
+        sys.setswitchinterval(1e-4)
+        gc.collect()
+        gc.freeze()
+        while not is_stopped():
+            now = time.monotonic()
+            wake_at = min(channel.tick(now) for channel in self._channels.values())
+            if now >= self._health_at:
+                self._look_after(now)
+            wait_s = min(wake_at, self._health_at) - time.monotonic()
+            busy = self._navigator is not None and self._navigator.track.history.catch_up()
+            for source, _ in self._poller.poll(0 if busy else max(int(1e3 * wait_s) + 1, 0)):
+                if source is self._intake.socket:
+                    self._take_inputs()
+                else:
+                    for supervisor in self._supervisors:
+                        supervisor.hear(source, time.monotonic())
+            for channel in self._channels.values():
+                channel.dispatch()
+        notify_systemd("STOPPING=1")
+
+    def _take_inputs(self) -> None:
+        """Several, so that of frames that came together the newest is the one that is worked on."""
+        for _ in range(_MOST_AT_ONCE):
+            now = time.monotonic()
+            if arrival := self._intake.receive(now):
+                message = arrival.message
+                if isinstance(message, Frame):
+                    self._channels[arrival.camera or ""].admit(message, arrival.stamp, arrival.pixels, now)
+                else:
+                    try:
+                        if self._navigator is None:
+                            raise DroppedError("unusable", "the config has no [lidar] table")
+                        self._navigator.aid(message, arrival.stamp)
+                    except DroppedError as dropped:
+                        self._intake.drop(AID_TOPICS[type(message)].encode(), dropped, now)
+            if not self._intake.has_more:
+                return
+
+    def _look_after(self, now: float) -> None:
+        self._health_at = max(self._health_at + HEALTH_PERIOD_S, now + HEALTH_PERIOD_S / 2)
+        for supervisor in self._supervisors:
+            supervisor.tick(now)
+        if not self._ready and all(supervisor.has_been_ready for supervisor in self._supervisors):
+            self._ready = True
+            log.info("publishing on %s", ", ".join(self._config.sockets.endpoints("poses")))
+            notify_systemd("READY=1")
+        for name, capture in self._captures.items():
+            if self._ready and capture.is_due(now):
+                capture.start([self._config.to_json(), name, camera_to_json(self._channels[name].camera)], [], now)
+            elif capture.exit_status:  # Zero is the end of a file.
+                capture.fail("failed", now)
+
+        children = [*(supervisor.child for supervisor in self._supervisors), *self._captures.values()]
+        self._gauges.children = [child.pid for child in children if child.pid]
+        self._priority.review()
+        self._intake.count_disconnections()
+        report = health(self._supervisors, self._intake.drops, self._gauges, self._priority.realtime)
+        self._outlet.publish(HEALTH, report)
+        notify_systemd("WATCHDOG=1")

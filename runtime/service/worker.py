@@ -1,0 +1,87 @@
+"""The process that runs the estimators: one thread for each camera."""
+
+import gc
+import logging
+import os
+import sys
+import threading
+import time
+import traceback
+from typing import Protocol
+
+from edgepose.errors import EdgeposeError
+from edgepose.kernels.arrays import Image
+from edgepose.kernels.camera import Camera
+from edgepose.runtime.estimate import Estimate
+from edgepose.runtime.service.cameras import camera_from_json
+from edgepose.runtime.service.config import Config
+from edgepose.runtime.service.jobs import BEAT_S, Beat, Done, Failed, Job, Line, PackedPose, Ready, Start
+from edgepose.runtime.status import Reason
+
+
+class Duty(Protocol):
+    colour: bool
+    runs_on: str
+
+    def estimate(self, image: Image, start: Start | None) -> tuple[Estimate, str]: ...
+
+
+def prepare_duty(config: Config, name: str, camera: Camera) -> Duty:
+    """Loaded and warm."""
+    from edgepose.runtime.service.lidar_duty import LidarDuty
+
+    assert config.lidar is not None
+    return LidarDuty(config.lidar, config.networks, camera)
+
+
+def main(config_json: str, *lines: str) -> None:
+    """Each of the `lines` is a camera's name, its calibration and two descriptors."""
+    logging.basicConfig(format="edgepose: %(message)s")
+    config = Config.from_json(config_json)
+    cameras = {line.split()[0]: camera_from_json(line.split()[1]) for line in lines}
+    # A JPEG's header could otherwise make OpenCV allocate gigabytes. It reads this limit when it is imported.
+    os.environ["OPENCV_IO_MAX_IMAGE_PIXELS"] = str(max(camera.width * camera.height for camera in cameras.values()))
+    import cv2
+
+    cv2.setNumThreads(0)  # The estimators' own threads fill the cores.
+    sys.setswitchinterval(2e-4)  # or one camera's thread could keep the other's waiting for 5 ms
+    for line in lines:
+        name, _, *descriptors = line.split()
+        threading.Thread(target=_serve, args=(config, name, cameras[name], Line(*map(int, descriptors)))).start()
+    threading.Event().wait()  # The watchdog ends this process, after it has read why a thread failed.
+
+
+def _serve(config: Config, name: str, camera: Camera, line: Line) -> None:
+    try:
+        duty = prepare_duty(config, name, camera)
+        gc.collect()
+        gc.freeze()  # or a full collection would stall some frame for tens of milliseconds
+        line.send(Ready(duty.runs_on))
+        line.socket.settimeout(BEAT_S)
+        while True:
+            try:
+                job = line.receive()
+            except TimeoutError:
+                line.send(Beat())
+            else:
+                assert isinstance(job, Job)
+                line.send(_do(job, line, duty, name))
+    except ConnectionError:
+        os._exit(0)
+    except EdgeposeError as error:
+        line.send(Failed(str(error)[:2000]))
+    except Exception as error:
+        traceback.print_exc()
+        line.send(Failed(f"{name}: {error!r}"[:2000]))
+
+
+def _do(job: Job, line: Line, duty: Duty, name: str) -> Done:
+    from edgepose.runtime.service.pixels import decode
+
+    began = time.perf_counter()
+    image = decode(job.frame, memoryview(line.pixels)[: job.size], duty.colour)
+    estimate, source = (Estimate(reason=Reason.BAD_IMAGE), name) if image is None else duty.estimate(image, job.start)
+    pose = (
+        PackedPose.of(estimate.pose, estimate.covariance) if estimate.pose and estimate.covariance is not None else None
+    )
+    return Done(pose, estimate.reason, source, 1e3 * (time.perf_counter() - began))

@@ -1,0 +1,53 @@
+"""Keeps the last second's readings in time order, so that one that comes late is applied where it belongs."""
+
+from bisect import bisect_right
+
+from edgepose.runtime.tracking.motion import Motion
+from edgepose.runtime.tracking.readings import Reading
+
+KEPT_S = 1.0
+
+
+class History:
+    def __init__(self) -> None:
+        self._readings: list[Reading] = []
+        self._motions: list[Motion] = []  # before the first reading, and after each, as far as they are worked out
+
+    def restart(self, motion: Motion) -> None:
+        """Readings since then still count."""
+        del self._readings[: self._place(motion.stamp)]
+        self._motions = [motion]
+
+    def forget(self) -> None:
+        self._motions = []
+
+    def add(self, reading: Reading) -> None:
+        """One that is older than what is kept is ignored."""
+        if self._motions and reading.stamp < self._motions[0].stamp:
+            return
+        place = self._place(reading.stamp)
+        self._readings.insert(place, reading)
+        del self._motions[place + 1 :]
+        old = self._place(reading.stamp - KEPT_S)
+        while len(self._motions) <= old and self.catch_up():
+            pass
+        del self._readings[:old], self._motions[:old]
+
+    def catch_up(self) -> bool:
+        """Apply one reading ahead of need. False if none waits."""
+        if not 0 < len(self._motions) <= len(self._readings):
+            return False
+        reading = self._readings[len(self._motions) - 1]
+        self._motions.append(reading.applied(self._motions[-1].predicted(reading.stamp)))
+        return True
+
+    def at(self, stamp: float) -> Motion | None:
+        if not self._motions or stamp < self._motions[0].stamp:
+            return None
+        place = self._place(stamp)
+        while len(self._motions) <= place:
+            self.catch_up()
+        return self._motions[place].predicted(stamp)
+
+    def _place(self, stamp: float) -> int:
+        return bisect_right(self._readings, stamp, key=lambda reading: reading.stamp)

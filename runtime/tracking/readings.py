@@ -1,0 +1,110 @@
+"""What the vehicle's own sensors say about its motion. The vehicle's frame has x forward, y left and z up."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edgepose.kernels.arrays import Floats
+from edgepose.kernels.pose import Pose, cross_matrix
+from edgepose.runtime.tracking.motion import (
+    GYRO_BIAS,
+    POSITION,
+    SIZE,
+    SPEED_SCALE,
+    SPIN,
+    TURN,
+    VELOCITY,
+    YAW_BIAS,
+    Motion,
+)
+
+_GRAVITY = np.array([0, 0, -9.81])
+_MAX_SURPRISE = 40.0
+_WHEEL_SIGMA_MPS, _SPIN_SIGMA_RPS = 0.1, 0.01
+_SLIP_MPS, _SLIP_SHARE = 0.2, 0.03  # sideways and upwards; the share is of the speed
+
+
+@dataclass(frozen=True)
+class WheelReading:
+    stamp: float
+    vehicle_from_camera: Pose
+    speed_mps: float
+    yaw_rate_rps: float | None
+
+    def applied(self, motion: Motion) -> Motion:
+        vehicle_from_map = self.vehicle_from_camera.rotation @ motion.pose.rotation.T
+        lever, state = cross_matrix(self.vehicle_from_camera.position), motion.state
+        velocity, spin = vehicle_from_map @ state[VELOCITY], vehicle_from_map @ state[SPIN]
+        expected = velocity + lever @ spin  # of the vehicle's origin
+        jacobian = np.zeros((4, SIZE))
+        jacobian[:3, VELOCITY], jacobian[:3, SPIN] = vehicle_from_map, lever @ vehicle_from_map
+        jacobian[:3, TURN] = cross_matrix(velocity) @ vehicle_from_map
+        jacobian[0, SPEED_SCALE], jacobian[3, SPIN], jacobian[3, YAW_BIAS] = self.speed_mps, vehicle_from_map[2], 1
+        forward = self.speed_mps * (1 - state[SPEED_SCALE])
+        yaw_rate = (self.yaw_rate_rps or 0.0) - state[YAW_BIAS]
+        residual = np.array([forward, 0, 0, yaw_rate]) - np.append(expected, spin[2])
+        slip = _SLIP_MPS + _SLIP_SHARE * abs(self.speed_mps)
+        variances, used = (
+            np.square([_WHEEL_SIGMA_MPS, slip, slip, _SPIN_SIGMA_RPS]),
+            3 + (self.yaw_rate_rps is not None),
+        )
+        return motion.updated(residual[:used], jacobian[:used], np.diag(variances[:used]), _MAX_SURPRISE)
+
+
+@dataclass(frozen=True)
+class InertialReading:
+    stamp: float
+    vehicle_from_camera: Pose
+    spin_rps: Floats
+    force_mps2: Floats | None  # as an accelerometer gives it: 9.81 upwards at rest
+
+    def applied(self, motion: Motion) -> Motion:
+        vehicle_from_map = self.vehicle_from_camera.rotation @ motion.pose.rotation.T
+        jacobian = np.zeros((3, SIZE))
+        jacobian[:, SPIN], jacobian[:, GYRO_BIAS] = vehicle_from_map, np.eye(3)
+        residual = self.spin_rps - jacobian @ motion.state
+        motion = motion.updated(residual, jacobian, _SPIN_SIGMA_RPS**2 * np.eye(3), _MAX_SURPRISE)
+        if self.force_mps2 is None:
+            return motion
+        return replace(motion, acceleration=self.force_mps2 @ vehicle_from_map + _GRAVITY, felt_at=self.stamp)
+
+
+@dataclass(frozen=True)
+class PositionReading:
+    """Only seen from above: a receiver's heights are poor, and seldom share the map's datum."""
+
+    stamp: float
+    antenna_in_camera: Floats
+    position: Floats  # x and y in the map
+    sigma_m: float
+
+    def applied(self, motion: Motion) -> Motion:
+        lever = motion.pose.rotation @ self.antenna_in_camera
+        jacobian = np.zeros((3, SIZE))
+        jacobian[:, POSITION], jacobian[:, TURN] = np.eye(3), -cross_matrix(lever)
+        residual = self.position - (motion.pose.position + lever)[:2]
+        return motion.updated(residual, jacobian[:2], self.sigma_m**2 * np.eye(2), _MAX_SURPRISE / 3)
+
+
+@dataclass(frozen=True)
+class VelocityReading:
+    stamp: float
+    velocity_mps: Floats  # along the map's x and y
+    sigma_mps: float
+
+    def applied(self, motion: Motion) -> Motion:
+        jacobian = np.eye(2, SIZE, VELOCITY.start)
+        return motion.updated(self.velocity_mps - jacobian @ motion.state, jacobian, self.sigma_mps**2 * np.eye(2))
+
+
+@dataclass(frozen=True)
+class PoseReading:
+    stamp: float
+    map_from_camera: Pose
+    covariance: Floats
+
+    def applied(self, motion: Motion) -> Motion:
+        return motion.corrected(self.map_from_camera, self.covariance)
+
+
+Reading = WheelReading | InertialReading | PositionReading | VelocityReading | PoseReading

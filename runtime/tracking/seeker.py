@@ -1,0 +1,99 @@
+"""Turns rough hints of where the vehicle is into a new guess for each frame, until one of them is right."""
+
+import math
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgepose.kernels.arrays import Floats
+from edgepose.kernels.pose import Pose, rotation_from_vector
+from edgepose.runtime.tracking.readings import VelocityReading
+
+_RECENT_S, _MAX_HINTS = 2.0, 50
+_MAX_AHEAD_S = 1.5  # A hint is carried along its velocity for this long.
+_MOVING_MPS = 1.0
+_SWEEP_RAD = np.radians([180, *(sign * angle for angle in range(20, 180, 20) for sign in (1, -1))])
+_COVERED_M = 1.5  # A search makes up for this much of a hint's error.
+_MAX_SIGMA_M = 15.0
+
+
+@dataclass(frozen=True)
+class Hint:
+    """Of a point on the vehicle."""
+
+    stamp: float
+    position: Floats  # in the map; z is NaN if it is not known
+    point_in_vehicle: Floats
+    sigma_m: float
+    map_from_vehicle: Floats | None = None  # a rotation
+    velocity_mps: Floats | None = None  # along the map's x and y
+    knows_height: bool = False  # to within 2 m
+
+
+@dataclass(frozen=True)
+class Guess:
+    map_from_camera: Pose
+    height_m: float | None = None  # If given, the camera is this far above the map's road, and its own z only a hint.
+
+
+class Seeker:
+    def __init__(self, vehicle_from_camera: Pose, camera_height_m: float) -> None:
+        self._mount, self._height_m = vehicle_from_camera, camera_height_m
+        self._hints: deque[Hint] = deque(maxlen=_MAX_HINTS)
+        self.reset()
+
+    def reset(self) -> None:
+        """The next guess is the likeliest again."""
+        self._attempts = 0
+
+    def hint(self, hint: Hint) -> None:
+        if not self._hints or hint.stamp > self._hints[-1].stamp:
+            self._hints.append(hint)
+
+    @property
+    def hinted_at(self) -> float:
+        return self._hints[-1].stamp if self._hints else -math.inf
+
+    def guess(self, stamp: float) -> Guess | None:
+        """Every other one has a likely heading. The rest go round the compass, in case none of those is right."""
+        if not self._hints:
+            return None
+        hint, moving = self._hints[-1], self.velocity(self.hinted_at)
+        velocity = np.zeros(2) if moving is None else moving.velocity_mps
+        likely = [] if hint.map_from_vehicle is None else [hint.map_from_vehicle]
+        if moving and np.linalg.norm(velocity) > max(_MOVING_MPS, 2 * moving.sigma_mps):
+            likely.append(facing(math.atan2(velocity[1], velocity[0])))
+        turn, sweeping = divmod(self._attempts, 2) if likely else (self._attempts, True)
+        rotation: Floats
+        if sweeping:
+            rounds, step = divmod(turn, len(_SWEEP_RAD) + 1)
+            rotation = facing(np.append(_SWEEP_RAD, 0)[step]) @ (likely[0] if likely else np.eye(3))
+        else:
+            rounds, rotation = turn // len(likely), likely[turn % len(likely)]
+        spread_m = math.sqrt(max(min(hint.sigma_m, _MAX_SIGMA_M) ** 2 - _COVERED_M**2, 0)) + 0.5 * _COVERED_M
+        shift = np.random.default_rng(self._attempts).normal(0, spread_m, 2) * (rounds > 0)
+        self._attempts += 1
+
+        shift += velocity * np.clip(stamp - hint.stamp, -_MAX_AHEAD_S, _MAX_AHEAD_S)
+        origin = hint.position + np.append(shift, 0) - rotation @ hint.point_in_vehicle
+        return Guess(Pose(rotation, origin) @ self._mount, None if hint.knows_height else self._height_m)
+
+    def velocity(self, stamp: float) -> VelocityReading | None:
+        """As the newest hint gives it, or else from the line through the recent ones."""
+        recent = [hint for hint in self._hints if hint.stamp >= stamp - _RECENT_S]
+        if recent and recent[-1].velocity_mps is not None:
+            return VelocityReading(stamp, recent[-1].velocity_mps, 2.0)
+        if len(recent) < 2:
+            return None
+        times = np.array([hint.stamp for hint in recent])
+        times -= times.mean()
+        velocity = times @ [(hint.position - recent[0].position)[:2] for hint in recent] / (times @ times)
+        sigma_mps = recent[-1].sigma_m / math.sqrt(times @ times)
+        trust = 1 / (1 + (sigma_mps / 10) ** 2)  # Two hints in quick succession say next to nothing.
+        return VelocityReading(stamp, trust * velocity, math.hypot(sigma_mps, 2.0))
+
+
+def facing(heading_rad: float) -> Floats:
+    """The rotation of a level vehicle."""
+    return rotation_from_vector([0, 0, heading_rad])

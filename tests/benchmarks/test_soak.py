@@ -1,0 +1,67 @@
+"""A real service, timed by an outside subscriber. SOAK_S sets the length of the long run."""
+
+import os
+import signal
+import time
+
+import numpy as np
+import psutil
+import pytest
+
+from tests.rig import Driver, Rig, World, pose_of
+
+
+@pytest.fixture(scope="module")
+def long_world(tmp_path_factory):
+    return World.make(tmp_path_factory.mktemp("long"), 11, 200)
+
+
+def resident_mb(rig):
+    return sum(psutil.Process(rig.health[key]).memory_info().rss for key in ("watchdog_pid", "worker_pid")) / 1e6
+
+
+def percentiles(values):
+    return np.percentile(values, [50, 99, 100]).round(2).tolist()
+
+
+def test_soak(benchmark, long_world):
+    with Rig(long_world.table()) as rig:
+        driver, memory = Driver(rig, long_world), []
+
+        def drive():
+            for frame in range(10 * int(os.environ.get("SOAK_S", 600))):
+                driver.step()
+                if frame % 100 == 99:
+                    memory.append(resident_mb(rig))
+
+        benchmark.pedantic(drive, rounds=1)
+        driver.check_contract()
+        answers = [message for message in rig.answers() if message["capture_ns"] in driver.truths]
+    latencies = {m["seq"]: (m["heard_ns"] - m["capture_ns"]) / 1e6 for m in answers}
+    measured = [message for message in answers if message["status"] == "measured"]
+    benchmark.extra_info |= {
+        "frames": len(answers),
+        "deadline_misses": sum(latency > 50 for latency in latencies.values()),
+        "measured_share": round(len(measured) / len(answers), 4),
+        "error_m": percentiles([pose_of(m).distance_to(driver.truths[m["capture_ns"]])[0] for m in measured]),
+        "latency_ms": percentiles(list(latencies.values())),
+        "added_ms": percentiles([latencies[message["seq"]] - message["estimator_ms"] for message in measured]),
+        "resident_mb_after_10_s_and_at_the_end": [round(memory[0], 1), round(memory[-1], 1)],
+    }
+
+
+def test_recovery_from_a_killed_worker(benchmark, long_world):
+    with Rig(long_world.table()) as rig:
+        driver = Driver(rig, long_world)
+
+        def settle():
+            end = time.monotonic() + 11  # A worker that fails again sooner is held back.
+            while time.monotonic() < end:
+                driver.until(status="measured")
+
+        def recover():
+            os.kill(rig.health["worker_pid"], signal.SIGKILL)
+            driver.until(status="measured")
+
+        benchmark.pedantic(recover, setup=settle, rounds=5)
+        driver.check_contract()

@@ -1,0 +1,131 @@
+"""The Python and C subscribers: against a mock that misbehaves, and against the demo's service."""
+
+import json
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+import zmq
+
+from edgepose import Health, PoseMessage, Status, Subscriber
+from edgepose.runtime.service import inputs
+from edgepose.runtime.service.messages import CameraHealth, sealed
+from edgepose.runtime.service.subscriber import Faults
+from edgepose.runtime.status import Reason
+from edgepose.sim.shuttle import Shuttle
+from tests.rig import EDGEPOSE
+
+ROOT = Path(__file__).parents[3]
+TOPIC = b"pose.lidar"
+
+
+@pytest.fixture(scope="module")
+def c_subscriber(tmp_path_factory):
+    folder = shutil.copytree(ROOT / "deploy", tmp_path_factory.mktemp("c") / "deploy")
+    if subprocess.run(f"make --dry-run -C {folder} 2>&1 | grep -q -- -lzmq", shell=True).returncode:
+        pytest.skip("needs make, and the packages that deploy/Makefile names")
+    subprocess.run(["make", "-C", folder, "CC=cc -Werror"], check=True)
+    return folder / "subscriber"
+
+
+@pytest.fixture
+def mock(tmp_path):
+    with zmq.Context() as context, context.socket(zmq.XPUB) as socket:
+        socket.linger = 0
+        socket.bind(f"ipc://{tmp_path}/poses")
+        yield socket
+
+
+def misbehave(mock):
+    """Only the messages at x = 1, 2, 3 and 4 may be used."""
+
+    def message(seq, x, age_s=0, **changes):
+        fields = {"camera": "lidar", "source": "lidar", "reason": None, "parent_frame": "map", "child_frame": "camera"}
+        fields |= {"position": (float(x), 0.0, 0.0), "orientation": (0.0, 0.0, 0.0, 1.0), "covariance": [0.0] * 36}
+        capture_ns = time.monotonic_ns() - age_s * 10**9
+        return sealed(TOPIC, PoseMessage(seq=seq, capture_ns=capture_ns, status=Status.MEASURED, **fields | changes))
+
+    assert mock.poll(30_000) and mock.recv()
+    flipped = bytearray(message(1, 9))
+    flipped[-60] ^= 1
+    for payload in (
+        *(message(0, 1), flipped, b"", message(0, 9), message(1, 9, version=2), message(3, 2)),
+        *(message(4, 9, age_s=11), message(5, 9, age_s=-60), message(0, 3, boot_id=1), message(1, 4, boot_id=1)),
+    ):
+        mock.send_multipart([TOPIC, payload])
+
+
+def test_python_lets_only_intact_new_and_fresh_messages_through(mock):
+    with Subscriber(mock.last_endpoint.decode(), ["pose."], max_age_ms=10_000) as subscriber:
+        misbehave(mock)
+        assert [subscriber.receive(30).position[0] for _ in range(4)] == [1, 2, 3, 4]
+        assert subscriber.receive(0.01) is None
+    assert subscriber.faults == Faults(corrupt=3, lost=2, repeated=1, stale=2, restarts=1)
+
+
+def test_c_lets_only_intact_new_and_fresh_messages_through(mock, c_subscriber):
+    command = [c_subscriber, mock.last_endpoint, "4", "10000"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        misbehave(mock)
+        used, faults = process.communicate(timeout=30)
+    assert [float(line.split()[3]) for line in used.splitlines()] == [1, 2, 3, 4]
+    assert [faults.count(word) for word in ("corrupt", "lost 2", "repeated", "stale", "restarted")] == [3, 1, 1, 2, 1]
+
+
+def test_python_loads_nothing_heavy():
+    code = "import sys; from edgepose import Subscriber; print({'numba', 'numpy', 'onnxruntime'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    endpoint = f"ipc://{tmp_path_factory.mktemp('demo')}/poses"
+    with subprocess.Popen([*EDGEPOSE, "demo", "--publish", endpoint, "--frames", "16"]) as process:
+        try:
+            with Subscriber(endpoint, ["pose."]) as subscriber:
+                end = time.monotonic() + 180
+                while getattr(subscriber.receive(1), "status", None) != "measured":
+                    assert process.poll() is None and time.monotonic() < end
+            yield endpoint
+        finally:
+            process.send_signal(signal.SIGINT)
+    assert process.returncode == 0
+
+
+def test_listen_shows_the_demo(demo):
+    shown = subprocess.check_output([*EDGEPOSE, "listen", demo, "--count", "20"], text=True)
+    assert "measured" in shown and "health: running on" in shown
+    lines = subprocess.check_output([*EDGEPOSE, "listen", demo, "--count", "5", "--json"], text=True).splitlines()
+    assert [json.loads(line)["topic"] for line in lines].count("pose.lidar") == 5
+
+
+def test_c_hears_the_demos_vehicle_on_its_path(demo, c_subscriber):
+    rows = [
+        line.split() for line in subprocess.check_output([c_subscriber, demo, "20", "5000"], text=True).splitlines()
+    ]
+    path = np.array([Shuttle(7, 16).moment(frame).map_from_vehicle.position for frame in range(16)])
+    misses = [np.linalg.norm(path - np.array(row[3:6], float), axis=1).min() for row in rows if row[2] == "measured"]
+    assert max(misses) < 0.3
+
+
+def test_the_manuals_example_runs(demo):
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "service.md").read_text(), re.DOTALL)[1]
+    command = [sys.executable, "-u", "-c", example.replace("ipc:///run/edgepose/poses", demo)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        line = process.stdout.readline()
+        process.kill()
+    assert line.startswith("(")
+
+
+def test_the_reference_names_every_key_and_reason():
+    reference = (ROOT / "docs" / "messages.md").read_text()
+    kinds = [PoseMessage, Health, CameraHealth, inputs.Frame, *inputs.AID_TOPICS]
+    names = [field.name for kind in kinds for field in msgspec.structs.fields(kind)] + [each.value for each in Reason]
+    assert [name for name in names if f"`{name}`" not in reference] == []

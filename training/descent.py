@@ -1,0 +1,59 @@
+"""Gradient descent on a network, which saves its state and resumes from it."""
+
+from pathlib import Path
+from pickle import UnpicklingError
+from typing import Generic, TypeVar
+
+import torch
+from torch import Tensor
+
+from edgepose.errors import blame
+from edgepose.maps.atomic import atomic_write
+from edgepose.training.muon import Muon
+
+Network = TypeVar("Network", bound=torch.nn.Module)
+
+_WARM_UP_STEPS = 100
+_DECAY_SHARE = 0.9  # of the run, at its end
+
+
+class Descent(Generic[Network]):
+    def __init__(
+        self, network: Network, rate: float, checkpoint: Path, mounts: dict[str, Tensor] | None = None
+    ) -> None:
+        """Calibration errors in `mounts` are saved and restored along with the network."""
+        self.network, self.step = network, 0
+        self._checkpoint, self._mounts = checkpoint, {} if mounts is None else mounts
+        weights = [weight for weight in network.parameters() if weight.ndim > 1]
+        others = [weight for weight in network.parameters() if weight.ndim <= 1]
+        self._optimisers = [Muon(weights, rate, 0.03), torch.optim.AdamW(others, 3e-3, weight_decay=0.01)]
+        if checkpoint.exists():
+            with blame(checkpoint, RuntimeError, KeyError, EOFError, UnpicklingError):
+                state = torch.load(checkpoint, weights_only=True)
+                self.step = state["step"]
+                self.network.load_state_dict(state["network"])
+                self._mounts |= state["mounts"]
+                for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=True):
+                    optimiser.load_state_dict(saved)
+
+    def descend(self, loss: Tensor, steps: int) -> float:
+        """One step of a run of `steps`. Returns the share of the full learning rate that it took."""
+        share = min((self.step + 1) / _WARM_UP_STEPS, 1, (1 - self.step / steps) / _DECAY_SHARE)
+        loss.backward()
+        for optimiser in self._optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = share * optimiser.defaults["lr"]
+            optimiser.step()
+            optimiser.zero_grad()
+        self.step += 1
+        return share
+
+    def save(self) -> None:
+        state = {
+            "step": self.step,
+            "network": self.network.state_dict(),
+            "mounts": self._mounts,
+            "optimisers": [optimiser.state_dict() for optimiser in self._optimisers],
+        }
+        with atomic_write(self._checkpoint) as file:
+            torch.save(state, file)

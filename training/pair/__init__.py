@@ -1,0 +1,1 @@
+"""Trains the pair network on cached backbone features."""

@@ -1,0 +1,52 @@
+"""The five forms in which the head may give a rotation. In each, all zeros is no rotation."""
+
+import torch
+from torch import Tensor
+
+from edgepose.models.rotation_form import RotationForm
+
+SIZES = {
+    RotationForm.VECTOR: 3,
+    RotationForm.INTRINSIC_EULER: 3,
+    RotationForm.EXTRINSIC_EULER: 3,
+    RotationForm.QUATERNION: 4,
+    RotationForm.MATRIX: 9,
+}
+
+
+def to_matrix(values: Tensor, form: RotationForm) -> Tensor:
+    """From (n, size) to (n, 3, 3)."""
+    if form is RotationForm.MATRIX:
+        return nearest_rotation(values.reshape(-1, 3, 3) + torch.eye(3))
+    if form is RotationForm.QUATERNION:
+        return _from_quaternion(values[:, :3], 1 + values[:, 3:])
+    if form is RotationForm.VECTOR:
+        return _from_vector(values)
+    x, y, z = (_from_vector(values * axis) for axis in torch.eye(3))
+    return x @ y @ z if form is RotationForm.INTRINSIC_EULER else z @ y @ x
+
+
+def nearest_rotation(matrix: Tensor) -> Tensor:
+    """What the SVD gives with a determinant of +1, in operators that ONNX has.
+
+    Adding its cofactors to a matrix keeps its singular vectors, and draws its singular values together.
+    """
+    for _ in range(10):
+        matrix = matrix * (3 / (matrix.square().sum((1, 2), keepdim=True) + 1e-12)).sqrt()
+        matrix = (matrix + cross(matrix.roll(-1, 1), matrix.roll(1, 1))) / 2
+    return matrix
+
+
+def cross(a: Tensor, b: Tensor) -> Tensor:
+    return a.roll(-1, -1) * b.roll(1, -1) - a.roll(1, -1) * b.roll(-1, -1)
+
+
+def _from_vector(vector: Tensor) -> Tensor:
+    angle = (vector.square().sum(1, keepdim=True) + 1e-12).sqrt()
+    return _from_quaternion(vector * (angle / 2).sin() / angle, (angle / 2).cos())
+
+
+def _from_quaternion(xyz: Tensor, w: Tensor) -> Tensor:
+    skew = cross(torch.eye(3)[None], xyz[:, None])
+    gain = 2 / (xyz.square().sum(1, keepdim=True) + w.square())
+    return torch.eye(3) + gain[..., None] * (w[..., None] * skew + skew @ skew)
