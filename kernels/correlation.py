@@ -13,7 +13,7 @@ from edgepose.kernels.jit import kernel
 
 BLOCK_ROWS, BLOCK_COLUMNS = 8, 16  # Scores are summed in blocks of this size, which fit the vector registers.
 _PATCH_ROWS = 4  # A patch's side is a multiple of this.
-_MAX_PATCH = 8
+_MAX_PATCH = 16
 _PAD_Y, _PAD_X = BLOCK_ROWS + _MAX_PATCH, BLOCK_COLUMNS + _MAX_PATCH
 
 

@@ -20,13 +20,23 @@ class Evidence:
 
 
 @dataclass(frozen=True)
+class PairEvidence:
+    rounds: int = 0  # of alignment
+    sought: int = 0  # landmarks in view
+    found: int = 0
+    inliers: int = 0
+    support: float = 0.0  # their log-likelihood over chance
+    network: bool = False  # whether it ran
+
+
+@dataclass(frozen=True)
 class Estimate:
     """A refusal has a reason, and neither pose nor covariance."""
 
-    pose: Pose | None = None  # map_from_camera
-    covariance: Floats | None = None  # 6x6: x, y, z in metres, then turns about the map's axes in radians
+    pose: Pose | None = None  # of the camera, in the map or the vehicle
+    covariance: Floats | None = None  # 6x6: x, y, z in metres, then turns about those axes in radians
     reason: Reason | None = None
-    evidence: Evidence = Evidence()
+    evidence: Evidence | PairEvidence = Evidence()
     timings_ms: Mapping[str, float] = field(default_factory=dict)
 
     @property

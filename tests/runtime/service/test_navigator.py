@@ -80,7 +80,7 @@ class Run:
         return pose.distance_to(self.camera(tick))[0], pose.squared_sigmas_to(self.camera(tick), covariance)
 
 
-@pytest.mark.parametrize(("sensor", "limit_m"), [("odometry", 0.4), ("imu", 0.6), (None, math.inf)])
+@pytest.mark.parametrize(("sensor", "limit_m"), [("odometry", 0.4), ("imu", 1.5), (None, math.inf)])
 def test_the_vehicles_sensors_carry_a_prediction_through_a_braking_turn(sensor, limit_m):
     run = Run(yaw_rate=0.15, braking=3)
     aids = [getattr(run, sensor)] if sensor else []

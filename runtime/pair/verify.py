@@ -1,0 +1,36 @@
+"""Decides whether an alignment may be believed, and how far."""
+
+import numpy as np
+
+from edgepose.kernels.arrays import Floats
+from edgepose.runtime.estimate import Estimate, PairEvidence
+from edgepose.runtime.pair.alignment import Alignment
+from edgepose.runtime.status import Reason
+
+MIN_SUPPORT = 30.0
+_MAX_SIGMA_RAD = np.radians(2.0)
+
+_INFLATION = 6.0  # Neighbouring patches share their errors.
+_FLOOR_RAD = np.radians(0.08)  # errors of the calibration
+_SHAPE_SHARE = 0.3  # Guessed ranges are wrong over whole regions, which passes for a turn and a shift.
+
+
+def verify(alignment: Alignment | None, rounds: int, max_sigma_m: float) -> Estimate:
+    if alignment is None:
+        return Estimate(reason=Reason.NO_MATCH, evidence=PairEvidence(rounds))
+    matches, covariance = alignment.matches, _covariance(alignment)
+    found = len(matches.scores)
+    evidence = PairEvidence(rounds, matches.sought, found, int(alignment.inliers.sum()), alignment.support)
+    if not alignment.support >= MIN_SUPPORT:
+        return Estimate(reason=Reason.NO_MATCH, evidence=evidence)
+    position, turn = np.linalg.eigvalsh((covariance[:3, :3], covariance[3:, 3:]))[:, -1]
+    if not (position <= max_sigma_m**2 and turn <= _MAX_SIGMA_RAD**2):
+        return Estimate(reason=Reason.NO_GRIP, evidence=evidence)
+    return Estimate(alignment.pose, covariance, evidence=evidence)
+
+
+def _covariance(alignment: Alignment) -> Floats:
+    anchor, range_m = alignment.matches.source.anchor, alignment.usual_range_m
+    unscaled = anchor.scale_spread * np.append(alignment.pose.position - anchor.world_from_camera.position, np.zeros(3))
+    floor = _FLOOR_RAD**2 + (_SHAPE_SHARE / range_m) ** 2 * (unscaled @ unscaled)
+    return _INFLATION * alignment.fit.covariance + np.outer(unscaled, unscaled) + floor * np.diag([range_m**2] * 3 + [1] * 3)
