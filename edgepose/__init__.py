@@ -4,6 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from edgepose.runtime.cabin.locator import CabinLocator as CabinLocator
+    from edgepose.maps.cabin_reference import CabinReference as CabinReference
+    from edgepose.maps.cabin_reference import read_cabin_reference as read_cabin_reference
+    from edgepose.runtime.cabin.enrolment import enroll_cabin as enroll_cabin
+    from edgepose.models.pair import PairNetwork as PairNetwork
     from edgepose.runtime.service.endpoints import ClientKeys as ClientKeys
     from edgepose.runtime.service.messages import Health as Health
     from edgepose.runtime.service.messages import PoseMessage as PoseMessage
@@ -27,6 +32,8 @@ if TYPE_CHECKING:
     from edgepose.runtime.lidar.tracker import Tracker as Tracker
 
 _HOMES = {
+    "CabinLocator": "runtime.cabin.locator",
+    "CabinReference": "maps.cabin_reference",
     "Camera": "kernels.camera",
     "ClientKeys": "runtime.service.endpoints",
     "EdgeposeError": "errors",
@@ -39,6 +46,7 @@ _HOMES = {
     "Localizer": "runtime.lidar.localizer",
     "Matcher": "models.matcher",
     "Odometry": "runtime.service.inputs",
+    "PairNetwork": "models.pair",
     "Pose": "kernels.pose",
     "PoseGuess": "runtime.service.inputs",
     "PoseMessage": "runtime.service.messages",
@@ -46,6 +54,8 @@ _HOMES = {
     "Status": "runtime.status",
     "Subscriber": "runtime.service.subscriber",
     "Tracker": "runtime.lidar.tracker",
+    "enroll_cabin": "runtime.cabin.enrolment",
+    "read_cabin_reference": "maps.cabin_reference",
     "read_camera": "maps.camera_file",
     "read_poses": "maps.pose_file",
 }

@@ -8,7 +8,7 @@ import numpy as np
 from edgepose.kernels.arrays import Floats, Image
 
 LEVELS = 4  # Pixel x of level n is pixel x * 2**n of the image.
-_FINEST_BLUR, _SURROUND_PX, _GAIN_PX = 0.8, 7, 13
+_FINEST_BLUR, _SURROUND_PX, _GAIN_PX = 0.8, 11, 9
 _FLOOR_SHARE = 0.3  # Contrast under this share of the image's usual one is not amplified.
 
 
@@ -42,4 +42,6 @@ class Atlas:
         pixels = np.zeros((tops[-1], levels[0].shape[1]), np.float32)
         for top, level in zip(tops, levels, strict=False):
             pixels[top : top + len(level), : level.shape[1]] = level
-        return Atlas(pixels, np.array([(top, *level.shape[::-1]) for top, level in zip(tops, levels, strict=False)], float))
+        return Atlas(
+            pixels, np.array([(top, *level.shape[::-1]) for top, level in zip(tops, levels, strict=False)], float)
+        )

@@ -40,7 +40,9 @@ def find_corners(grey: Image, allowed: Bools, count: int) -> Floats:
     peaks = (strength == cv2.dilate(strength, np.ones((_APART_PX,) * 2, np.uint8))) & (strength > 0) & allowed
     y, x = np.nonzero(peaks[_BORDER_PX:-_BORDER_PX, _BORDER_PX:-_BORDER_PX])
     pixels = np.column_stack([x, y]) + _BORDER_PX
-    return pixels[thin(pixels, strength[pixels[:, 1], pixels[:, 0]] ** 0.3, count, _BUCKET_PX)].astype(np.float64)
+    return pixels[thin(pixels.astype(float), strength[pixels[:, 1], pixels[:, 0]] ** 0.3, count, _BUCKET_PX)].astype(
+        np.float64
+    )
 
 
 def image_circle(camera: Camera, grey: Image) -> Bools:
@@ -56,7 +58,9 @@ def image_circle(camera: Camera, grey: Image) -> Bools:
     return rings < np.flatnonzero(means >= dark)[-1] - 5
 
 
-def place_corners(camera: Camera, pixels: Floats, guessed_m: Floats, spread: float, measured_m: Floats | None) -> Landmarks:
+def place_corners(
+    camera: Camera, pixels: Floats, guessed_m: Floats, spread: float, measured_m: Floats | None
+) -> Landmarks:
     """From images of ranges: a guess that is good to `spread`, and perhaps a sensor's, with NaN in its holes."""
     x, y = pixels.astype(int).T
     log_range, spreads = np.log(guessed_m, dtype=np.float32), np.full(len(pixels), spread)
@@ -65,14 +69,19 @@ def place_corners(camera: Camera, pixels: Floats, guessed_m: Floats, spread: flo
         measured, known = np.log(measured_m, dtype=np.float32), np.isfinite(measured_m)
         log_range = np.where(known, measured, log_range + np.median((measured - log_range)[known]))
         block = np.ones((7, 7), np.uint8)
-        least, most = cv2.erode(np.where(known, measured, np.inf), block), cv2.dilate(np.where(known, measured, -np.inf), block)
+        least, most = (
+            cv2.erode(np.where(known, measured, np.inf), block),
+            cv2.dilate(np.where(known, measured, -np.inf), block),
+        )
         # A corner at a step in depth belongs to the near side, unless it is where two edges merely cross.
         near = np.isfinite(least[y, x])
         step = np.where(near, most[y, x] - least[y, x], 0)
         at_corners = np.where(near & ((step > 0.08) | ~known[y, x]), least[y, x], log_range[y, x])
         spreads[near] = np.minimum(_SENSOR_SPREAD + 0.25 * step[near] + 0.03 * ~known[y, x][near], spread)
     smooth = cv2.GaussianBlur(log_range, (0, 0), 2)
-    gradients = [cv2.medianBlur(cv2.Sobel(smooth, -1, *axis, scale=1 / 8)[::4, ::4].copy(), 5) for axis in ((1, 0), (0, 1))]
+    gradients = [
+        cv2.medianBlur(cv2.Sobel(smooth, -1, *axis, scale=1 / 8)[::4, ::4].copy(), 5) for axis in ((1, 0), (0, 1))
+    ]
     slopes = np.column_stack([gradient[y // 4, x // 4] for gradient in gradients]).astype(np.float64)
     slopes /= np.maximum(np.linalg.norm(slopes, axis=1, keepdims=True) * camera.fx / _MAX_SLANT, 1)
     return Landmarks(pixels, np.exp(at_corners, dtype=np.float64), spreads, slopes)

@@ -57,7 +57,14 @@ def fit_rays(rays: Rays, sightings: Floats, start: Pose, leniencies: Floats, mov
     )
     pose = Pose(transform[:, :3].T.copy(), start.position - transform[:, 3] @ transform[:, :3])
     slides, misses, certainties = points.T
-    return RayFit(pose, information, misses, slides, rays.ranges_m * np.exp(-rays.spreads * slides), rays.spreads / certainties**0.5)
+    return RayFit(
+        pose,
+        information,
+        misses,
+        slides,
+        rays.ranges_m * np.exp(-rays.spreads * slides),
+        rays.spreads / certainties**0.5,
+    )
 
 
 @kernel

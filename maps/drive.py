@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from edgepose.errors import EdgeposeError
 from edgepose.kernels.arrays import Image
 from edgepose.kernels.camera import Camera
 from edgepose.kernels.pose import Pose
@@ -14,17 +13,11 @@ from edgepose.kernels.voxels import Cloud
 from edgepose.maps.build import build_map
 from edgepose.maps.camera_file import read_camera, write_camera
 from edgepose.maps.cloud_files import read_cloud
-from edgepose.maps.image_files import list_images, read_image, write_image
-from edgepose.maps.pose_file import read_poses, write_poses
+from edgepose.maps.image_files import read_image, write_image
+from edgepose.maps.pose_file import write_poses
+from edgepose.maps.posed_images import Frame, list_posed_images
 
 _TRUTH = "truth.txt"
-
-
-@dataclass(frozen=True)
-class Frame:
-    stamp: float
-    image: Path
-    map_from_camera: Pose
 
 
 @dataclass(frozen=True)
@@ -43,11 +36,7 @@ def is_drive(folder: Path) -> bool:
 
 
 def read_drive(folder: Path) -> Drive:
-    truth = read_poses(folder / _TRUTH)
-    images = list_images(folder / "images")
-    frames = tuple(Frame(stamp, path, pose) for stamp, path in images.items() if (pose := truth.at(stamp)))
-    if not frames:
-        raise EdgeposeError(f"{folder / _TRUTH}: has no pose with the stamp of an image")
+    frames = tuple(list_posed_images(folder / "images", folder / _TRUTH))
     return Drive(folder.name, folder / "map", read_camera(folder / "camera.yaml"), frames)
 
 

@@ -36,13 +36,18 @@ def list_images(folder: Path) -> dict[float, Path]:
 def read_image(path: Path, size: tuple[int, int] | None = None) -> Image:
     """8-bit BGR, as the sensor saw it: a calibration, whose `size` it must have, knows nothing of EXIF rotation."""
     with blame(path, cv2.error):
-        if not 0 < path.stat().st_size <= MAX_BYTES:
-            raise ValueError(f"an image file must not be empty or over {MAX_BYTES >> 20} MB")
-        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
-        if image is None:
-            raise ValueError("damaged, or not an image")
+        image = decode_image(path, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
         if size and image.shape[1::-1] != size:
             raise ValueError(f"is {image.shape[1]}x{image.shape[0]}, but the calibration is for {size[0]}x{size[1]}")
+    return image
+
+
+def decode_image(path: Path, flags: int) -> Image:
+    if not 0 < path.stat().st_size <= MAX_BYTES:
+        raise ValueError(f"an image file must not be empty or over {MAX_BYTES >> 20} MB")
+    image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
+    if image is None:
+        raise ValueError("damaged, or not an image")
     return image
 
 

@@ -13,6 +13,7 @@ from edgepose.maps.atomic import write_bytes
 
 MAX_BYTES = 200 << 20
 STAMP_TOLERANCE_S = 0.002
+_ONE_POSE_BYTES = 10_000
 _COLUMNS = ("stamp", "tx", "ty", "tz", "qx", "qy", "qz", "qw")
 _NUMBER = re.compile(r"[-+]?\.?\d[\d.eE+-]*")
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]{3,5}[!?]).*")  # A spreadsheet's #DIV/0! is a broken value, and no comment.
@@ -59,6 +60,23 @@ def read_poses(file: str | PathLike[str]) -> Trajectory:
     return Trajectory(poses)
 
 
+def read_one_pose(text: str) -> Pose:
+    """Seven numbers, or eight with a stamp first, or the name of a file that holds them."""
+    is_typed = all(map(_NUMBER.fullmatch, fields := _split(text.strip("[]() "), 7))) and len(fields) > 1
+    path = Path("--pose" if is_typed else text)
+    with blame(path):
+        if not is_typed and path.stat().st_size < _ONE_POSE_BYTES:
+            fields = _split(_COMMENT.sub("", path.read_text("utf-8-sig")), 7)
+        if is_typed or (len(fields) == 7 and all(map(_NUMBER.fullmatch, fields))):
+            if len(fields) not in (7, 8):
+                raise ValueError(f"{len(fields)} numbers, but a pose is {' '.join(_COLUMNS[1:])}")
+            return _parse(["0", *fields][-8:], _COLUMNS)[1]
+        poses = list(read_poses(path).poses.values())
+        if len(poses) != 1:
+            raise ValueError(f"holds {len(poses)} poses, and not one")
+    return poses[0]
+
+
 def write_poses(path: Path, poses: Mapping[float, Pose]) -> None:
     lines = ["# " + " ".join(_COLUMNS)]
     for stamp, pose in poses.items():
@@ -67,10 +85,10 @@ def write_poses(path: Path, poses: Mapping[float, Pose]) -> None:
     write_bytes(path, "\n".join([*lines, ""]).encode())
 
 
-def _split(text: str) -> list[str]:
+def _split(text: str, columns: int = len(_COLUMNS)) -> list[str]:
     """Where another separator parts all the columns, a comma is a decimal mark."""
     fields = [field for field in re.split(r"[;|\s]+", text) if field]
-    if len(fields) < len(_COLUMNS) or any(field.strip(",") != field or field.count(",") > 1 for field in fields):
+    if len(fields) < columns or any(field.strip(",") != field or field.count(",") > 1 for field in fields):
         return [field for field in re.split(r"[,;|\s]+", text) if field]
     return [field.replace(",", ".") for field in fields]
 

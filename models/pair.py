@@ -48,4 +48,6 @@ class PairNetwork:
         one, two = (Pose(rotations[i].astype(float), (directions[i] * lengths[i]).astype(float)) for i in range(2))
         halfway = two.moved(two.step_to(one.inverse()) / 2)
         pose = Pose.from_quaternion(halfway.position, halfway.quaternion)
-        return Proposal(pose, matches[0, :, :3], matches[0, :, 3], scene[0, 0], 1 / (1 + np.exp(-scene[0, 1].clip(-30))))
+        return Proposal(
+            pose, matches[0, :, :3], matches[0, :, 3], scene[0, 0], 1 / (1 + np.exp(-scene[0, 1].clip(-30)))
+        )

@@ -22,11 +22,11 @@ class Evidence:
 @dataclass(frozen=True)
 class PairEvidence:
     rounds: int = 0  # of alignment
+    network: bool = False  # whether it ran
     sought: int = 0  # landmarks in view
     found: int = 0
     inliers: int = 0
     support: float = 0.0  # their log-likelihood over chance
-    network: bool = False  # whether it ran
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.random import Generator
 
 from edgepose.kernels.pose import Pose
-from edgepose.maps.drive import Drive, Frame
+from edgepose.maps.drive import Drive
+from edgepose.maps.posed_images import Frame
 from edgepose.runtime.estimate import Estimate
 from edgepose.runtime.evaluation import Accuracy, Latency, evaluate
 from edgepose.runtime.lidar.localizer import Localizer

@@ -6,6 +6,7 @@ import typer
 
 from edgepose.errors import EdgeposeError
 from edgepose.runtime.cli import (
+    cabin,
     demo,
     doctor,
     evaluate,
@@ -22,12 +23,16 @@ from edgepose.runtime.cli import (
 
 app = typer.Typer(help="Work out where a camera is.", no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 map_app = typer.Typer(help="Make LiDAR maps.", no_args_is_help=True)
+cabin_app = typer.Typer(help="Locate an in-cabin camera against a reference view.", no_args_is_help=True)
 models_app = typer.Typer(help="Prepare networks.", no_args_is_help=True)
 
 app.command()(demo.demo)
 app.add_typer(map_app, name="map")
 map_app.command()(map_build.build)
 app.command()(localize.localize)
+app.add_typer(cabin_app, name="cabin")
+cabin_app.command()(cabin.enroll)
+cabin_app.command()(cabin.locate)
 app.command("eval")(evaluate.evaluate)
 app.command()(validate.validate)
 app.command()(run.run)

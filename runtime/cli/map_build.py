@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from edgepose.runtime.cli.options import JsonOption, refuse_to_overwrite
+from edgepose.runtime.cli.options import JsonOption, check_outputs
 
 
 def build(
@@ -19,7 +19,7 @@ def build(
     from edgepose.maps.lidar_map import LidarMap
     from edgepose.runtime.cli.output import progress_bars, to_json
 
-    refuse_to_overwrite(out, sources)
+    check_outputs([out], sources)
     with progress_bars() as progress:
         build_map((cloud for path in progress.track(sources, description="Reading") for cloud in read_cloud(path)), out)
     with LidarMap(out) as built:

@@ -9,6 +9,14 @@ from typer import Argument, Option
 from edgepose.errors import EdgeposeError
 from edgepose.models.provider import Precision, Provider
 
+AlongRayOption = Annotated[
+    bool, Option("--along-ray", help="Depth is the range along each ray, as suits a fisheye, and not along the axis.")
+]
+CameraOption = Annotated[Path, Option(help="ROS camera_info YAML.")]
+DepthUnitOption = Annotated[float, Option(min=1e-6, max=1, help="Metres for each unit of a depth image.")]
+DetailsOption = Annotated[Path | None, Option(help="JSON lines to write: every frame's covariance or reason.")]
+ImagesOption = Annotated[Path, Option(help="A folder of images, each named by its stamp in seconds.")]
+PosesOutOption = Annotated[Path, Option(help="TUM poses to write: one for each measured frame.")]
 ConfigArgument = Annotated[Path, Argument(help="The service's TOML file.")]
 JsonOption = Annotated[bool, Option("--json", help="Print one JSON object.")]
 ModelOption = Annotated[Path | None, Option(help="A model folder, in place of the shipped weights.")]
@@ -20,6 +28,13 @@ SecretKeyOption = Annotated[Path | None, Option(help="For CURVE: this client's .
 ServerKeyOption = Annotated[Path | None, Option(help="For CURVE: the service's .key file.")]
 
 
-def refuse_to_overwrite(out: Path, inputs: Iterable[Path]) -> None:
-    if any(path.resolve() == out.resolve() for path in inputs):
-        raise EdgeposeError(f"{out}: this command already uses that file; write to another one")
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Before long work: that each can be written, and is neither an input nor another output."""
+    from edgepose.maps.atomic import check_writable
+
+    used = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.resolve() in used:
+            raise EdgeposeError(f"{path}: this command already uses that file; write to another one")
+        check_writable(path)
+        used.add(path.resolve())

@@ -1,15 +1,35 @@
-"""Tells how a run over a folder of images went."""
+"""Finishes a run over a folder of images: writes its poses, and tells how it went."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
-from edgepose.runtime.cli.output import explain, to_json
+from edgepose.maps.atomic import write_bytes
+from edgepose.maps.pose_file import write_poses
+from edgepose.runtime.batch import Result
+from edgepose.runtime.cli.output import explain, progress_bars, to_json
 from edgepose.runtime.evaluation import Latency
-from edgepose.runtime.lidar.batch import Result
 from edgepose.runtime.status import Reason
 
 
-def report(results: Sequence[Result], runs_on: str, track: bool, json: bool) -> None:
+def finish_run(
+    running: Iterable[Result],
+    count: int,
+    out: Path,
+    details: Path | None,
+    runs_on: str,
+    json: bool,
+    track: bool = False,
+) -> None:
+    with progress_bars() as progress:
+        results = list(progress.track(running, count, description="Localising"))
+    write_poses(out, {result.stamp: result.estimate.pose for result in results if result.estimate.pose})
+    if details:
+        write_bytes(details, _detail_lines(results))
+    _report(results, runs_on, track, json)
+
+
+def _report(results: Sequence[Result], runs_on: str, track: bool, json: bool) -> None:
     refusals = Counter(result.estimate.reason for result in results if result.estimate.reason)
     for reason, count in refusals.most_common():
         explain(f"{count} of {len(results)} frames refused ({reason.value}): {reason.explanation}")
@@ -29,7 +49,7 @@ def report(results: Sequence[Result], runs_on: str, track: bool, json: bool) -> 
         print(f"The {len(starts)} frames that started a track: {Latency.of(starts)}")
 
 
-def detail_lines(results: Sequence[Result]) -> bytes:
+def _detail_lines(results: Sequence[Result]) -> bytes:
     lines = []
     for result in results:
         estimate, pose = result.estimate, result.estimate.pose

@@ -11,7 +11,8 @@ from edgepose.maps.lidar_map import LidarMap
 from edgepose.models.matcher import Matcher
 from edgepose.runtime import trials
 from edgepose.runtime.cli.output import accuracy_rows, print_table
-from edgepose.runtime.cli.start_up import warm_localizer
+from edgepose.runtime.cli.start_up import warmed
+from edgepose.runtime.lidar.localizer import Localizer
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def run_trials(
 
     def run(title: str, trial: trials.Trial, place: Drive) -> trials.Summary:
         with LidarMap(place.map, use_intensity=intensity) as lidar_map:
-            localizer, rng = warm_localizer(lidar_map, drive.camera, matcher), np.random.default_rng(0)
+            localizer, rng = warmed(Localizer(lidar_map, drive.camera, matcher)), np.random.default_rng(0)
             outcomes = (outcome for _ in range(rounds) for outcome in trial(localizer, drive, rng))
             return trials.summarise(progress.track(outcomes, rounds * len(drive.frames), description=title))
 

@@ -2,23 +2,15 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from edgepose.maps.image_files import read_image
 from edgepose.maps.pose_file import Trajectory
+from edgepose.runtime.batch import Result
 from edgepose.runtime.estimate import Estimate
 from edgepose.runtime.lidar.localizer import Localizer
 from edgepose.runtime.lidar.tracker import Tracker
 from edgepose.runtime.status import Reason
-
-
-@dataclass(frozen=True)
-class Result:
-    stamp: float
-    estimate: Estimate
-    latency_ms: float  # decoded image in, pose out
-    starting: bool  # whether a track had to start here, with a search
 
 
 def localize_files(

@@ -18,6 +18,7 @@ from edgepose.kernels.warp import Warp
 from edgepose.maps.lidar_map import LidarMap, warm_view
 from edgepose.models.matcher import Matcher
 from edgepose.runtime.estimate import Estimate
+from edgepose.runtime.images import check_image, is_blank
 from edgepose.runtime.lidar.fit import Fit, best_first, distinct
 from edgepose.runtime.lidar.reach import ROUGH
 from edgepose.runtime.lidar.stage import ALIGN, CONFIRM, SEARCH, Stage, run_stage
@@ -27,7 +28,6 @@ from edgepose.runtime.status import Reason
 
 _SEARCHES, _CANDIDATES = 2, 2
 _HOPELESS, _CONVINCING = 0.35, 1.3  # scores: below the one or above the other, a further look changes nothing
-_BLANK_GREY_LEVELS = 1.0  # standard deviation
 
 
 @dataclass
@@ -62,8 +62,10 @@ class Localizer:
     def localize(self, image: Image, guess: Pose, covariance: Floats = ROUGH) -> Estimate:
         """The smaller the guess's 6x6 `covariance`, the fewer stages run."""
         start = time.perf_counter()
-        self._check(image, guess)
-        if image[::16, ::16].std(axis=(0, 1)).max() < _BLANK_GREY_LEVELS:
+        check_image(image, self.camera)
+        if not np.isfinite(guess.matrix).all():
+            raise EdgeposeError("the guess is not finite")
+        if is_blank(image):
             return Estimate(reason=Reason.BLANK_IMAGE)
         frame = _Frame(self._helper.submit(self._describe, image))
         try:
@@ -131,12 +133,3 @@ class Localizer:
     def _describe(self, image: Image) -> dict[Level, ImageFeatures]:
         features = self.matcher.describe_image(self._warp(image), self._warp.visible)
         return {level: ImageFeatures.of(features[level], level, self._view, self._warp.visible) for level in LEVELS}
-
-    def _check(self, image: Image, guess: Pose) -> None:
-        if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (3,)):
-            raise EdgeposeError(f"an image must be 8-bit grey or BGR, not {image.dtype} of shape {image.shape}")
-        if image.shape[:2] != (self.camera.height, self.camera.width):
-            size, calibrated = f"{image.shape[1]}x{image.shape[0]}", f"{self.camera.width}x{self.camera.height}"
-            raise EdgeposeError(f"the image is {size}, but the calibration is for {calibrated}")
-        if not np.isfinite(guess.matrix).all():
-            raise EdgeposeError("the guess is not finite")

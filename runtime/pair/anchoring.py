@@ -4,16 +4,18 @@ import cv2
 import numpy as np
 
 from edgepose.kernels.arrays import Floats
+from edgepose.kernels.camera import Camera
 from edgepose.kernels.landmarks import find_corners, image_circle, place_corners
 from edgepose.kernels.pose import Pose
 from edgepose.maps.anchor import Anchor
 from edgepose.models.canvas import HEIGHT, PATCH_PX, WIDTH, cell_centres
 from edgepose.models.pair import PairNetwork
+from edgepose.runtime.images import is_blank
 from edgepose.runtime.pair.picture import Picture
 
 GUESSED_SPREAD, GUESSED_SCALE_SPREAD = 0.25, 0.25  # of the network's ranges: each one's, and their common factor's
 MEASURED_SCALE_SPREAD = 0.01
-_LANDMARKS = 700
+_LANDMARKS, _LEAST_LANDMARKS = 700, 60
 _LEAST_RIGID_SHARE = 0.4  # of the image is kept, whatever the network says of it
 
 
@@ -29,17 +31,31 @@ def make_anchor(
         return cv2.resize(whole[: canvas.camera.height, : canvas.camera.width], (camera.width, camera.height))
 
     pitch = canvas.pitch_rad(cell_centres(PATCH_PX // 2))
-    guessed_m = np.exp(enlarged(scene.log_size - np.log(np.nan_to_num(pitch, nan=np.nanmedian(pitch)).clip(min=1e-4))))
+    guessed_m = np.exp(
+        enlarged(scene.log_size - np.log(np.nan_to_num(pitch, nan=float(np.nanmedian(pitch))).clip(min=1e-4)))
+    )
     if range_m is not None:
         range_m = cv2.resize(range_m, (camera.width, camera.height), interpolation=cv2.INTER_NEAREST_EXACT)
     rigid = enlarged(scene.rigid)
-    allowed = (rigid >= min(0.5, np.quantile(rigid, 1 - _LEAST_RIGID_SHARE))) & image_circle(camera, picture.grey)
+    allowed = (rigid >= min(0.5, float(np.quantile(rigid, 1 - _LEAST_RIGID_SHARE)))) & image_circle(
+        camera, picture.grey
+    )
     corners = find_corners(picture.grey, allowed, _LANDMARKS)
-    corners = corners[np.isfinite(camera.bearings(corners[:, None] + [[-2, -2], [2, 2], [2, -2], [-2, 2]])).all(axis=(1, 2))]
+    corners = corners[
+        np.isfinite(camera.bearings(corners[:, None] + [[-2, -2], [2, 2], [2, -2], [-2, 2]])).all(axis=(1, 2))
+    ]
     landmarks = place_corners(camera, corners, guessed_m, GUESSED_SPREAD, range_m)
 
-    centres = (cell_centres(PATCH_PX).reshape(-1, 2) + 0.5) * camera.width / canvas.camera.width - 0.5
-    centres = centres.clip(0, (camera.width - 1, camera.height - 1))
-    patch_ranges_m = place_corners(camera, centres, guessed_m, GUESSED_SPREAD, range_m).ranges_m
+    patch_ranges_m = place_corners(camera, patch_pixels(camera), guessed_m, GUESSED_SPREAD, range_m).ranges_m
     scale_spread = GUESSED_SCALE_SPREAD if range_m is None else MEASURED_SCALE_SPREAD
     return Anchor(camera, picture.grey, world_from_camera, picture.features, landmarks, patch_ranges_m, scale_spread)
+
+
+def is_usable(picture: Picture, anchor: Anchor) -> bool:
+    return len(anchor.landmarks) >= _LEAST_LANDMARKS and not is_blank(picture.grey)
+
+
+def patch_pixels(camera: Camera) -> Floats:
+    """Where the backbone's patches are in an image. Those on padding are moved to its edge."""
+    centres = (cell_centres(PATCH_PX).reshape(-1, 2) + 0.5) * max(camera.width / WIDTH, camera.height / HEIGHT) - 0.5
+    return centres.clip(0, (camera.width - 1, camera.height - 1))

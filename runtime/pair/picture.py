@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 import cv2
 import numpy as np
 
+from edgepose.errors import EdgeposeError
 from edgepose.kernels.arrays import Floats, Image
 from edgepose.kernels.camera import Camera
 from edgepose.kernels.contrast import contrasts
@@ -13,6 +14,7 @@ from edgepose.kernels.patch_search import Target
 from edgepose.kernels.sightings import LensTable
 from edgepose.models.canvas import Canvas
 from edgepose.models.pair import PairNetwork
+from edgepose.runtime.images import check_image
 
 MAX_PIXELS = 400_000  # A larger image is shrunk, which bounds the frame time.
 MIN_SIDE_PX = 120
@@ -23,6 +25,8 @@ class Optics:
 
     def __init__(self, camera: Camera) -> None:
         self.camera = camera.scaled(min(math.sqrt(MAX_PIXELS / (camera.width * camera.height)), 1))
+        if min(self.camera.width, self.camera.height) < MIN_SIDE_PX:
+            raise EdgeposeError(f"{camera.width}x{camera.height} images are too small, or too narrow, to be matched")
         self.table, self.canvas = LensTable.of(self.camera), Canvas(self.camera)
 
 
@@ -31,6 +35,7 @@ optics_of = lru_cache(maxsize=32)(Optics)
 
 class Picture:
     def __init__(self, camera: Camera, image: Image, network: PairNetwork, features: Floats | None = None) -> None:
+        check_image(image, camera)
         self.optics, self._network, self._features = optics_of(camera), network, features
         self.camera = self.optics.camera
         self.grey = _shrunk(image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), self.camera)

@@ -30,7 +30,7 @@ class Stage:
 
 SEARCH = Stage("search", 2, (32, 32), 200, 0.5)
 ALIGN = Stage("align", 1, (16, 16), 300, 0.55)
-CONFIRM = Stage("confirm", 0, (16, 16), 400, 0.55)
+CONFIRM = Stage("confirm", 0, (16, 16), 400, 0.6)
 
 
 class Source:
@@ -74,7 +74,9 @@ class Matches:
         return Rays(origins, self.source.directions[numbers], marks.ranges_m[numbers], marks.spreads[numbers])
 
 
-def find_landmarks(stage: Stage, source: Source, ranges_m: Floats, picture: Picture, world_from_camera: Pose) -> Matches:
+def find_landmarks(
+    stage: Stage, source: Source, ranges_m: Floats, picture: Picture, world_from_camera: Pose
+) -> Matches:
     """Around where they would be, at these ranges and from this pose."""
     camera, camera_from_anchor = picture.camera, world_from_camera.inverse() @ source.anchor.world_from_camera
     facets = camera.project(camera_from_anchor.apply((source.facets * ranges_m[:, None, None]).reshape(-1, 3)))
@@ -82,13 +84,27 @@ def find_landmarks(stage: Stage, source: Source, ranges_m: Floats, picture: Pict
     a, b, c, d = x_right - x, x_down - x, y_right - y, y_down - y
     area, squares = a * d - b * c, a * a + b * b + c * c + d * d
     usual = (camera.fx / source.anchor.camera.fx) ** 2
-    usable: Bools = (x > _MARGIN_PX) & (x < camera.width - _MARGIN_PX) & (y > _MARGIN_PX) & (y < camera.height - _MARGIN_PX)
+    usable: Bools = (
+        (x > _MARGIN_PX) & (x < camera.width - _MARGIN_PX) & (y > _MARGIN_PX) & (y < camera.height - _MARGIN_PX)
+    )
     usable &= (squares < _MAX_STRETCH * area) & (area < usual * _MAX_STRETCH**2) & (area > usual / _MAX_STRETCH**2)
     numbers = np.flatnonzero(usable)[: stage.patches]
     warps = (np.column_stack([d, -b, -c, a])[numbers] / area[numbers, None]).reshape(-1, 2, 2)
 
     centres, expected = source.anchor.landmarks.pixels[numbers], facets[::3][numbers]
-    found = search_patches(source.atlas, centres, warps, picture.target(stage.level), stage.level, expected, stage.window)
+    found = search_patches(
+        source.atlas, centres, warps, picture.target(stage.level), stage.level, expected, stage.window
+    )
     good = np.flatnonzero(found.scores >= stage.min_score)
     sightings = picture.optics.table.sightings(found.pixels[good], found.information[good])
-    return Matches(source, camera, stage, len(numbers), numbers[good], found.pixels[good], found.scores[good], found.information[good], sightings)
+    return Matches(
+        source,
+        camera,
+        stage,
+        len(numbers),
+        numbers[good],
+        found.pixels[good],
+        found.scores[good],
+        found.information[good],
+        sightings,
+    )

@@ -1,5 +1,7 @@
 """Decides whether an alignment may be believed, and how far."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from edgepose.kernels.arrays import Floats
@@ -15,12 +17,12 @@ _FLOOR_RAD = np.radians(0.08)  # errors of the calibration
 _SHAPE_SHARE = 0.3  # Guessed ranges are wrong over whole regions, which passes for a turn and a shift.
 
 
-def verify(alignment: Alignment | None, rounds: int, max_sigma_m: float) -> Estimate:
+def verify(alignment: Alignment | None, work: PairEvidence, max_sigma_m: float) -> Estimate:
     if alignment is None:
-        return Estimate(reason=Reason.NO_MATCH, evidence=PairEvidence(rounds))
+        return Estimate(reason=Reason.NO_MATCH, evidence=work)
     matches, covariance = alignment.matches, _covariance(alignment)
-    found = len(matches.scores)
-    evidence = PairEvidence(rounds, matches.sought, found, int(alignment.inliers.sum()), alignment.support)
+    found, inliers = len(matches.scores), int(alignment.inliers.sum())
+    evidence = replace(work, sought=matches.sought, found=found, inliers=inliers, support=alignment.support)
     if not alignment.support >= MIN_SUPPORT:
         return Estimate(reason=Reason.NO_MATCH, evidence=evidence)
     position, turn = np.linalg.eigvalsh((covariance[:3, :3], covariance[3:, 3:]))[:, -1]
@@ -33,4 +35,8 @@ def _covariance(alignment: Alignment) -> Floats:
     anchor, range_m = alignment.matches.source.anchor, alignment.usual_range_m
     unscaled = anchor.scale_spread * np.append(alignment.pose.position - anchor.world_from_camera.position, np.zeros(3))
     floor = _FLOOR_RAD**2 + (_SHAPE_SHARE / range_m) ** 2 * (unscaled @ unscaled)
-    return _INFLATION * alignment.fit.covariance + np.outer(unscaled, unscaled) + floor * np.diag([range_m**2] * 3 + [1] * 3)
+    return (
+        _INFLATION * alignment.fit.covariance
+        + np.outer(unscaled, unscaled)
+        + floor * np.diag([range_m**2] * 3 + [1] * 3)
+    )

@@ -3,12 +3,16 @@
 import msgspec
 
 from edgepose.kernels.camera import Camera
+from edgepose.maps.cabin_file import read_cabin_file
 from edgepose.maps.camera_file import read_camera
 from edgepose.runtime.service.config import Config, under_key
 
 
 def read_cameras(config: Config) -> dict[str, Camera]:
     cameras = {}
+    if config.cabin:
+        with under_key("cabin.reference"):
+            cameras["cabin"] = read_cabin_file(config.cabin.reference).camera
     if config.lidar:
         with under_key("lidar.camera"):
             cameras["lidar"] = read_camera(config.lidar.camera)

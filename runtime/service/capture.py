@@ -11,6 +11,7 @@ import cv2
 from edgepose.errors import EdgeposeError, blame
 from edgepose.kernels.arrays import Image
 from edgepose.kernels.camera import Camera
+from edgepose.runtime.images import check_image
 from edgepose.runtime.service.cameras import camera_from_json
 from edgepose.runtime.service.config import Config
 from edgepose.runtime.service.pacing import paced
@@ -39,13 +40,11 @@ def is_device(path: Path) -> bool:
 
 def read_video(path: Path, camera: Camera, rate_hz: float) -> Iterator[tuple[Image, float]]:
     """Each frame when it is due, with its age. A file ends; a device can only fail."""
-    with blame(path, cv2.error):
+    with blame(path, cv2.error, EdgeposeError):
         for image, age_s in (
             _from_device(path, camera, rate_hz) if is_device(path) else paced(_from_file(path, rate_hz))
         ):
-            if image.shape[:2] != (camera.height, camera.width):
-                size, calibrated = f"{image.shape[1]}x{image.shape[0]}", f"{camera.width}x{camera.height}"
-                raise ValueError(f"its frames are {size}, but the calibration is for {calibrated}")
+            check_image(image, camera)
             yield image, age_s
 
 

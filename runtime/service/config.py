@@ -26,6 +26,7 @@ else:
 
 MAX_BYTES = 100_000
 _CHOICES: dict[str, type[Enum]] = {"clock": Clock, "precision": Precision, "provider": Provider}
+_Rate = Annotated[float, Meta(ge=1, le=120)]
 _Offset = Annotated[float, Meta(ge=-30, le=30)]
 _Endpoints = Annotated[list[str], Meta(min_length=1, max_length=8)]
 
@@ -79,7 +80,7 @@ class Supervision(Table, frozen=True):
 
 class CameraTable(Table, frozen=True, kw_only=True):
     deadline_ms: Annotated[float, Meta(ge=15, le=50)] = 50.0
-    rate_hz: Annotated[float, Meta(ge=1, le=120)] = 10.0
+    rate_hz: _Rate = 10.0
     video: Path | None = None  # a V4L2 device or a file
     model: Path | None = None
 
@@ -103,6 +104,12 @@ class Lidar(CameraTable, frozen=True, kw_only=True):
     predict_s: Annotated[float, Meta(ge=0, le=10)] = 2.0
 
 
+class Cabin(CameraTable, frozen=True, kw_only=True):
+    reference: Path
+    rate_hz: _Rate = 30.0
+    own_worker: bool = False
+
+
 class Config(Table, frozen=True, kw_only=True):
     clock: Clock = Clock.MONOTONIC
     sockets: Sockets = field(default_factory=Sockets)
@@ -110,10 +117,12 @@ class Config(Table, frozen=True, kw_only=True):
     watchdog: Supervision = Supervision()
     gnss: Gnss = Gnss()
     lidar: Lidar | None = None
+    cabin: Cabin | None = None
 
     @property
     def cameras(self) -> dict[str, CameraTable]:
-        return {name: table for name, table in {"lidar": self.lidar}.items() if table}
+        """The cabin goes first."""
+        return {name: table for name, table in (("cabin", self.cabin), ("lidar", self.lidar)) if table}
 
     def to_json(self) -> str:
         return msgspec.json.encode(self, enc_hook=str).decode()
@@ -154,7 +163,7 @@ def read_config(path: Path) -> Config:
 def check_config(config: Config) -> None:
     sockets, bound = config.sockets, set[str]()
     if not config.cameras:
-        raise KeyedError("there is no camera: add a [lidar] table")
+        raise KeyedError("there is no camera: add a [lidar] or a [cabin] table")
     for role, clients in (("poses", "subscriber_keys"), ("inputs", "sender_keys")):
         for endpoint in sockets.endpoints(role):  # type: ignore[arg-type]
             with under_key(f"sockets.{role}"):

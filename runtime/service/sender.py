@@ -5,8 +5,8 @@ from typing import Any
 import zmq
 from msgspec import msgpack
 
-from edgepose.errors import EdgeposeError
 from edgepose.kernels.arrays import Image
+from edgepose.runtime.images import check_image
 from edgepose.runtime.service.endpoints import ClientKeys, Socket, connect, default_inputs
 from edgepose.runtime.service.inputs import AID_TOPICS, Aid, Frame, frame_topic
 
@@ -36,8 +36,7 @@ class Sender:
 
     def send_image(self, camera: str, image: Image, capture_ns: int) -> bool:
         """An 8-bit grey or BGR array."""
-        if image.dtype != "uint8" or image.ndim < 2 or image.shape[2:] not in ((), (3,)):
-            raise EdgeposeError(f"an image must be 8-bit grey or BGR, not {image.dtype} of shape {image.shape}")
+        check_image(image)
         height, width = image.shape[:2]
         frame = Frame(capture_ns=capture_ns, encoding="grey" if image.ndim == 2 else "bgr", width=width, height=height)
         return self.send_frame(camera, frame, image.data if image.flags.c_contiguous else image.tobytes())

@@ -48,10 +48,14 @@ class Watchdog:
 
         followers = {"lidar": self._navigator}
         self._channels = {
-            name: Channel(name, cameras[name], table, followers.get(name) or Follower("vehicle", name), self._outlet)
+            name: Channel(
+                name, cameras[name], table, followers.get(name) or Follower("vehicle", "cabin_camera"), self._outlet
+            )
             for name, table in tables.items()
         }
-        self._supervisors = [Supervisor(config, list(self._channels.values()), self._poller)]
+        channels = list(self._channels.values())
+        crews = [[each] for each in channels] if config.cabin and config.cabin.own_worker else [channels]
+        self._supervisors = [Supervisor(config, crew, self._poller) for crew in crews]
         self._captures = {
             name: Child("edgepose.runtime.service.capture", f"reader of {table.video}")
             for name, table in tables.items()

@@ -18,6 +18,9 @@ from edgepose.runtime.service.config import Config
 from edgepose.runtime.service.jobs import BEAT_S, Beat, Done, Failed, Job, Line, PackedPose, Ready, Start
 from edgepose.runtime.status import Reason
 
+_LIDAR_NICENESS = 10
+_LOADING = threading.Lock()
+
 
 class Duty(Protocol):
     colour: bool
@@ -28,6 +31,10 @@ class Duty(Protocol):
 
 def prepare_duty(config: Config, name: str, camera: Camera) -> Duty:
     """Loaded and warm."""
+    if name == "cabin" and config.cabin:
+        from edgepose.runtime.service.cabin_duty import CabinDuty
+
+        return CabinDuty(config.cabin, config.networks)
     from edgepose.runtime.service.lidar_duty import LidarDuty
 
     assert config.lidar is not None
@@ -53,7 +60,10 @@ def main(config_json: str, *lines: str) -> None:
 
 def _serve(config: Config, name: str, camera: Camera, line: Line) -> None:
     try:
-        duty = prepare_duty(config, name, camera)
+        if name == "lidar" and config.cabin:
+            os.nice(_LIDAR_NICENESS)  # On Linux, this holds for the one thread, and for those that it starts.
+        with _LOADING:
+            duty = prepare_duty(config, name, camera)
         gc.collect()
         gc.freeze()  # or a full collection would stall some frame for tens of milliseconds
         line.send(Ready(duty.runs_on))

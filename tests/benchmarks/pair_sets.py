@@ -21,7 +21,9 @@ KITCHEN_POSES = Source("tsattler/visloc_pseudo_gt_limitations", "22b7c48a0e", "p
 TURNING = Source("jmstark/gpu_odometry", "aec7c85367", "data")
 FISHEYE = Source("sourishg/fisheye-stereo-calibration", "e3074ab16e", "imgs")
 KITCHEN_CAMERA = Camera(640, 480, 525.5, 525.5, 319.5, 239.5)
-TURNING_CAMERA = Camera(640, 480, 517.3, 516.5, 318.6, 255.3, "radial-tangential", (0.2624, -0.9531, -0.0054, 0.0026, 1.1633))
+TURNING_CAMERA = Camera(
+    640, 480, 517.3, 516.5, 318.6, 255.3, "radial-tangential", (0.2624, -0.9531, -0.0054, 0.0026, 1.1633)
+)
 
 
 @dataclass
@@ -58,10 +60,12 @@ def dimmed(path, rng):
 
 
 def nearby(camera, frames, range_of, references, queries=10):
-    """`frames` are paths and poses. Queries are drawn from all within 0.3 m and 30 degrees, but for the nearest five."""
+    """`frames` are paths and poses. Queries are within 0.3 m and 30 degrees, and over five frames away."""
     rng = np.random.default_rng(0)
     for number in references:
-        moves = [(path, frames[number][1].inverse() @ pose) for n, (path, pose) in enumerate(frames) if abs(n - number) > 5]
+        moves = [
+            (path, frames[number][1].inverse() @ pose) for n, (path, pose) in enumerate(frames) if abs(n - number) > 5
+        ]
         moves = [each for each in moves if np.less(each[1].distance_to(Pose.identity()), (0.3, np.radians(30))).all()]
         chosen = [moves[i] for i in rng.permutation(len(moves))[:queries]]
         yield Case(camera, dimmed(frames[number][0], rng), range_of(number), [(dimmed(p, rng), t) for p, t in chosen])
@@ -110,7 +114,9 @@ def turning(first=10):
 
 def fisheye_stereo():
     """The truth is a calibration from the chessboard in the images."""
-    images = [[cv2.imread(str(fetched(FISHEYE) / f"{side}{n}.jpg"), 0) for n in range(1, 30)] for side in ("left", "right")]
+    images = [
+        [cv2.imread(str(fetched(FISHEYE) / f"{side}{n}.jpg"), 0) for n in range(1, 30)] for side in ("left", "right")
+    ]
     board = np.zeros((1, 54, 3))
     board[0, :, :2] = np.mgrid[:9, :6].T.reshape(-1, 2) * 0.02423
     found = [[cv2.findChessboardCornersSB(image, (9, 6))[1] for image in pair] for pair in zip(*images, strict=True)]

@@ -46,5 +46,7 @@ def relative_pose(reference, query, range_m):
         x, y = np.rint(reference.pixels[theirs]).astype(int).T
         return absolute_pose(query, ours, reference.bearings[theirs] * range_m[y, x, None])
     options = {"max_epipolar_error": query.threshold / 2, "min_iterations": 0, "max_iterations": 10_000}
-    pose, report = poselib.estimate_relative_pose(query.on_plane[ours], reference.on_plane[theirs], _PLANE, _PLANE, options, {})
+    pose, report = poselib.estimate_relative_pose(
+        query.on_plane[ours], reference.on_plane[theirs], _PLANE, _PLANE, options, {}
+    )
     return Pose(pose.R, pose.t) if report["num_inliers"] >= MIN_INLIERS else None

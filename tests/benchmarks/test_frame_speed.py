@@ -10,7 +10,8 @@ from edgepose.kernels.voxels import Cloud
 from edgepose.maps.build import build_map
 from edgepose.maps.cloud_files import read_cloud
 from edgepose.maps.drive import read_drive
-from edgepose.runtime.cli.start_up import warm_localizer
+from edgepose.runtime.cli.start_up import warmed
+from edgepose.runtime.lidar.localizer import Localizer
 from edgepose.runtime.lidar.reach import ROUGH_BOUNDS
 
 MEASURE_MEMORY = """
@@ -35,7 +36,7 @@ def test_frame(benchmark, real_data, street_map, matcher, mode):
     drive, rng = read_drive(real_data / "kitti-0009"), np.random.default_rng(1)
     shots = cycle([(frame, drive.image(frame)) for frame in drive.frames])
     with LidarMap(street_map) as lidar_map:
-        localizer = warm_localizer(lidar_map, drive.camera, matcher)
+        localizer = warmed(Localizer(lidar_map, drive.camera, matcher))
         tracker = None
 
         def next_frame():

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from edgepose.kernels.arrays import Floats
+from edgepose.maps.anchor import FEATURE_STEP
 from edgepose.models.canvas import COLUMNS, PATCH_PX, ROWS
-from edgepose.training.pair.views import FEATURE_STEP, View
+from edgepose.training.pair.views import View
 
 _TRIES, _LEAST_SHARED = 6, 10  # patches
 

@@ -10,9 +10,10 @@ import numpy as np
 from edgepose.kernels.arrays import Floats, Image
 from edgepose.kernels.camera import Camera
 from edgepose.kernels.pose import Pose
-from edgepose.maps.drive import Drive, Frame
+from edgepose.maps.drive import Drive
 from edgepose.maps.image_files import read_image
 from edgepose.maps.lidar_map import LidarMap
+from edgepose.maps.posed_images import Frame
 from edgepose.training.pair.views import Shot
 from edgepose.training.sources import Source
 

@@ -11,12 +11,12 @@ import numpy as np
 from edgepose.kernels.arrays import Bools, Floats, Image, Ints
 from edgepose.kernels.camera import Camera
 from edgepose.kernels.pose import Pose
+from edgepose.maps.anchor import quantised
 from edgepose.maps.atomic import atomic_write
 from edgepose.models.backbone import Backbone
 from edgepose.models.canvas import CHANNELS, COLUMNS, PATCH_PX, ROWS, Canvas, cell_centres
 
 CELL_PX = PATCH_PX // 2  # of the canvas, for which a range is kept
-FEATURE_STEP = 1 / 16
 
 _CELLS = (2 * ROWS, 2 * COLUMNS)
 _VIEW = np.dtype(
@@ -74,7 +74,7 @@ def _record(shot: Shot, backbone: Backbone) -> tuple[Floats | Ints | Bools | lis
         pixels = ((cell_centres(cell_px) + 0.5) * shot.camera.width / camera.width - 0.5).astype(np.float32)
         return cv2.remap(values.astype(np.float32), pixels, None, cv2.INTER_NEAREST, borderValue=np.nan)
 
-    features = np.rint(backbone.describe(canvas(shot.image)) / FEATURE_STEP).clip(-127, 127)
+    features = quantised(backbone.describe(canvas(shot.image)))
     distortion = camera.distortion if camera.lens == "fisheye" else [np.nan] * 4
     return (
         features,

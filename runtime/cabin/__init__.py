@@ -1,0 +1,1 @@
+"""The metric pose of a moved in-cabin camera, against a reference view."""
