@@ -4,6 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from edgepose.runtime.bridge.pairing import relate as relate
+    from edgepose.runtime.bridge.pairing import Pairing as Pairing
+    from edgepose.maps.keyframe_file import Keyframes as Keyframes
+    from edgepose.runtime.reloc.relocalizer import Relocalizer as Relocalizer
     from edgepose.runtime.cabin.locator import CabinLocator as CabinLocator
     from edgepose.maps.cabin_reference import CabinReference as CabinReference
     from edgepose.maps.cabin_reference import read_cabin_reference as read_cabin_reference
@@ -42,14 +46,17 @@ _HOMES = {
     "Frame": "runtime.service.inputs",
     "Health": "runtime.service.messages",
     "Imu": "runtime.service.inputs",
+    "Keyframes": "maps.keyframe_file",
     "LidarMap": "maps.lidar_map",
     "Localizer": "runtime.lidar.localizer",
     "Matcher": "models.matcher",
     "Odometry": "runtime.service.inputs",
     "PairNetwork": "models.pair",
+    "Pairing": "runtime.bridge.pairing",
     "Pose": "kernels.pose",
     "PoseGuess": "runtime.service.inputs",
     "PoseMessage": "runtime.service.messages",
+    "Relocalizer": "runtime.reloc.relocalizer",
     "Sender": "runtime.service.sender",
     "Status": "runtime.status",
     "Subscriber": "runtime.service.subscriber",
@@ -58,6 +65,7 @@ _HOMES = {
     "read_cabin_reference": "maps.cabin_reference",
     "read_camera": "maps.camera_file",
     "read_poses": "maps.pose_file",
+    "relate": "runtime.bridge.pairing",
 }
 __all__ = list(_HOMES)
 

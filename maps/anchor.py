@@ -65,8 +65,17 @@ def decode_anchor(content: bytes) -> Anchor:
         record.camera,
         cv2.imdecode(np.frombuffer(record.image, np.uint8), cv2.IMREAD_GRAYSCALE),
         Pose.from_quaternion(record.position, record.orientation),
-        np.frombuffer(record.features, np.int8).reshape(_FEATURES) * np.float32(FEATURE_STEP),
+        _features(record),
         Landmarks(marks[:, :2], marks[:, 2], marks[:, 3], marks[:, 4:]),
         np.frombuffer(record.patch_ranges_m, "<f4").astype(np.float64),
         record.scale_spread,
     )
+
+
+def decode_features(content: bytes) -> Floats:
+    """(patches, channels), for far less than the whole anchor costs."""
+    return _features(msgpack.decode(content, type=_Record)).reshape(-1, _FEATURES[-1])
+
+
+def _features(record: _Record) -> Floats:
+    return np.frombuffer(record.features, np.int8).reshape(_FEATURES) * np.float32(FEATURE_STEP)

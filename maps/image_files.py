@@ -22,15 +22,19 @@ def list_images(folder: Path) -> dict[float, Path]:
         raise EdgeposeError(f"{folder}: holds no image ({', '.join(SUFFIXES)})")
     images: dict[float, Path] = {}
     for path in sorted(paths):
-        try:
-            stamp = float(path.stem)
-        except ValueError:
-            stamp = math.nan
-        if not math.isfinite(stamp):
+        stamp = stamp_of(path.stem)
+        if stamp is None:
             raise EdgeposeError(f"{path}: an image's name must be its stamp in seconds, such as 100.250{path.suffix}")
         if images.setdefault(stamp, path) != path:
             raise EdgeposeError(f"{path}: has the same stamp as {images[stamp].name}")
     return dict(sorted(images.items()))
+
+
+def stamp_of(stem: str) -> float | None:
+    try:
+        return float(stem) if math.isfinite(float(stem)) else None
+    except ValueError:
+        return None
 
 
 def read_image(path: Path, size: tuple[int, int] | None = None) -> Image:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgepose.errors import EdgeposeError
+from edgepose.kernels.camera import Camera
 from edgepose.kernels.pose import Pose
 from edgepose.maps.image_files import list_images
 from edgepose.maps.pose_file import read_poses
@@ -14,6 +15,13 @@ class Frame:
     stamp: float
     image: Path
     map_from_camera: Pose
+
+
+@dataclass(frozen=True)
+class CalibratedImage:
+    path: Path
+    camera: Camera
+    world_from_camera: Pose
 
 
 def list_posed_images(folder: Path, poses: Path) -> list[Frame]:

@@ -26,7 +26,8 @@ class PairEvidence:
     sought: int = 0  # landmarks in view
     found: int = 0
     inliers: int = 0
-    support: float = 0.0  # their log-likelihood over chance
+    support: float = 0.0  # how much of the image agrees
+    links: int = 0  # through earlier frames, if the reference is out of view
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ class Reason(str, Enum):
     NO_GRIP = "no_grip"
     JUMP = "jump"
     OUTLIER = "outlier"
+    BAD_CLIPS = "bad_clips"
     UNCONFIRMED = "unconfirmed"
     NO_FRAME = "no_frame"
     FROZEN_IMAGE = "frozen_image"
@@ -44,6 +45,7 @@ _EXPLANATIONS = {
     Reason.NO_GRIP: "the view does not fix the position well enough, as in a tunnel, or with too vague a scale",
     Reason.JUMP: "the best pose is too far from the guess",
     Reason.OUTLIER: "the pose does not fit the motion so far",
+    Reason.BAD_CLIPS: "the images alone do not match, and every clip is bad",
     Reason.UNCONFIRMED: "a pose was found, and waits for a second frame to agree",
     Reason.NO_FRAME: "the camera is silent",
     Reason.FROZEN_IMAGE: "the camera repeats one picture",

@@ -5,7 +5,9 @@ from hypothesis import settings
 
 from edgepose.maps.drive import read_drive, write_drive
 from edgepose.maps.lidar_map import LidarMap
+from edgepose.models.backbone import backbone_folder
 from edgepose.models.matcher import Matcher
+from edgepose.models.pair import PairNetwork
 from edgepose.runtime.lidar.localizer import Localizer
 from edgepose.sim import drives
 from edgepose.sim.street import make_street
@@ -52,3 +54,10 @@ def localizer(drive, matcher):
 @pytest.fixture(scope="session")
 def world(tmp_path_factory):
     return World.make(tmp_path_factory.mktemp("world"), STREET_SEED, 30)
+
+
+@pytest.fixture(scope="session")
+def pair_network():
+    if not backbone_folder().exists():
+        pytest.skip("needs `edgepose models fetch`")
+    return PairNetwork(provider="cpu")

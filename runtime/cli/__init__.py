@@ -15,6 +15,8 @@ from edgepose.runtime.cli import (
     localize,
     map_build,
     models_fetch,
+    pair,
+    reloc,
     replay,
     run,
     train,
@@ -24,6 +26,7 @@ from edgepose.runtime.cli import (
 app = typer.Typer(help="Work out where a camera is.", no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 map_app = typer.Typer(help="Make LiDAR maps.", no_args_is_help=True)
 cabin_app = typer.Typer(help="Locate an in-cabin camera against a reference view.", no_args_is_help=True)
+keyframes_app = typer.Typer(help="Make keyframe databases.", no_args_is_help=True)
 models_app = typer.Typer(help="Prepare networks.", no_args_is_help=True)
 
 app.command()(demo.demo)
@@ -33,6 +36,10 @@ app.command()(localize.localize)
 app.add_typer(cabin_app, name="cabin")
 cabin_app.command()(cabin.enroll)
 cabin_app.command()(cabin.locate)
+app.add_typer(keyframes_app, name="keyframes")
+keyframes_app.command()(reloc.build)
+app.command()(reloc.relocalize)
+app.command()(pair.pair)
 app.command("eval")(evaluate.evaluate)
 app.command()(validate.validate)
 app.command()(run.run)

@@ -77,6 +77,9 @@ def locate(
     reference: Annotated[Path, Option(help="From `edgepose cabin enroll`.")],
     images: ImagesOption,
     out: PosesOutOption,
+    track: Annotated[
+        bool, Option("--track", help="The frames are consecutive: bridge swings away from the reference.")
+    ] = False,
     details: DetailsOption = None,
     model: ModelOption = None,
     provider: ProviderOption = Provider.AUTO,
@@ -94,7 +97,7 @@ def locate(
 
     stored, files = read_cabin_reference(reference), list_images(images)
     check_outputs([out, details], [reference, *files.values()])
-    locator = warmed(CabinLocator(stored, PairNetwork(model, provider, precision)))
+    locator = warmed(CabinLocator(stored, PairNetwork(model, provider, precision), track))
     finish_run(
         estimate_files(locator.locate, files, stored.camera), len(files), out, details, locator.network.runs_on, json
     )

@@ -41,6 +41,11 @@ class Alignment:
         ranges_m = np.sort(self.matches.rays.ranges_m[self.inliers])
         return float(ranges_m[len(ranges_m) // 2]) if len(ranges_m) else 1.0
 
+    def angle_to(self, pose: Pose) -> float:
+        """The turn, or the shift as the landmarks see it, whichever is more."""
+        metres, radians = self.pose.distance_to(pose)
+        return max(radians, metres / self.usual_range_m)
+
     @cached_property
     def log_likelihood(self) -> float:
         return float(self._log_likelihoods.sum())
@@ -53,7 +58,11 @@ class Alignment:
         votes = self._log_likelihoods.clip(*_VOTE) * (matches.scores - _CHANCE_SCORE) / (1 - _CHANCE_SCORE)
         column, row = (matches.pixels * np.sqrt(_REGIONS / (camera.width * camera.height))).astype(int).T
         regions = np.bincount(column + _REGIONS * row, votes)
-        return float(regions.clip(max=_MOST_FOR_A_REGION).sum()) - _COST_OF_SEEKING * matches.sought
+        return (
+            float(regions.clip(max=_MOST_FOR_A_REGION).sum())
+            - _COST_OF_SEEKING * matches.sought
+            - matches.stage.handicap
+        )
 
     @cached_property
     def _log_likelihoods(self) -> Floats:
@@ -73,24 +82,30 @@ class Alignment:
 
 
 def align(source: Source, picture: Picture, start: Pose, stages: Sequence[Stage]) -> Alignment | None:
-    """None if a stage finds too little."""
-    ranges_m, alignment = source.anchor.landmarks.ranges_m.copy(), None
+    """The last stage's, or None if a stage finds too little.
+
+    A blurred picture fits better one stage earlier. That will do if the anchor's ranges are measured: if they are not,
+    such matches are too loose to tell a turn from a shift.
+    """
+    ranges_m, done = source.anchor.landmarks.ranges_m.copy(), list[Alignment]()
     for stage in stages:
         matches = find_landmarks(stage, source, ranges_m, picture, start)
         if len(matches.numbers) < _LEAST_INLIERS:
-            return None
+            break
         starts = [start]
-        if alignment is None:
+        if not done:
             prior = Prior(start, _REACH_SHARE * float(np.median(matches.rays.ranges_m)), _REACH_RAD)
             threshold = _RANSAC_PX * 2**stage.level / picture.camera.fx
             drawn = solve_pose(matches.sightings[:, 0], matches.rays.points, threshold, prior, 0.999, _RANSAC_DRAWS)
             starts += [drawn.world_from_camera] if drawn else []
         alignment = max((fit_matches(matches, pose) for pose in starts), key=lambda each: each.log_likelihood)
         if np.count_nonzero(alignment.inliers) < _LEAST_INLIERS:
-            return None
+            break
+        done.append(alignment)
         # The next stage looks for each landmark at the range that this one found.
         start, ranges_m[matches.numbers[alignment.inliers]] = alignment.pose, alignment.fit.ranges_m[alignment.inliers]
-    return alignment
+    fit_to_judge = done[len(stages) - (2 if source.is_measured else 1) :]
+    return max(fit_to_judge, key=lambda each: each.support, default=None)
 
 
 def fit_matches(matches: Matches, start: Pose) -> Alignment:

@@ -1,6 +1,6 @@
-"""Measures a picture's pose against an anchor: a network proposes, geometry measures, and a check decides."""
+"""Measures a picture's pose against anchors: a network proposes, geometry measures, and a check decides."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -9,10 +9,10 @@ from edgepose.kernels.ransac import solve_pose
 from edgepose.models.canvas import PATCH_PX
 from edgepose.models.pair import PairNetwork, Proposal
 from edgepose.runtime.estimate import Estimate, PairEvidence
-from edgepose.runtime.pair.alignment import Alignment, align
+from edgepose.runtime.pair.alignment import Alignment, align, fit_matches
 from edgepose.runtime.pair.picture import Picture
-from edgepose.runtime.pair.stage import ALIGN, CONFIRM, SEARCH, Source, Stage
-from edgepose.runtime.pair.verify import MIN_SUPPORT, verify
+from edgepose.runtime.pair.stage import ALIGN, CONFIRM, SEARCH, Source, Stage, joined
+from edgepose.runtime.pair.verify import MIN_SUPPORT, is_rival, verify
 
 NEAR, FAR = (ALIGN, CONFIRM), (SEARCH, ALIGN, CONFIRM)
 
@@ -22,12 +22,38 @@ _TRUSTED_PATCHES, _PATCH_SHARE = 70, 0.6
 
 
 class Attempt:
-    """The work on one picture. Each round aligns it from a start, and `best` is the best so far."""
+    """The work on one picture. Each round aligns it from a start, and `best` is the best that has settled."""
 
     def __init__(self, picture: Picture, max_rounds: int) -> None:
         self.picture, self.rounds, self.max_rounds = picture, 0, max_rounds
         self.best: Alignment | None = None
+        self._supported: list[Alignment] = []
         self._asked_network = False
+
+    @property
+    def found(self) -> Pose | None:
+        """The best pose, if it has the support that the check asks for."""
+        return self.best.pose if self.best and self._supported else None
+
+    @property
+    def is_seconded(self) -> bool:
+        """Whether a second anchor gave the best pose too."""
+        best = self.best
+        return best is not None and any(
+            other.matches.source is not best.matches.source and not is_rival(best, other) for other in self._supported
+        )
+
+    def has_support_of(self, source: Source) -> bool:
+        return any(each.matches.source is source for each in self._supported)
+
+    def propose(self, source: Source, network: PairNetwork) -> Proposal:
+        self._asked_network = True
+        return network.propose(source.network_input, self.picture.network_input)
+
+    def find(self, source: Source, network: PairNetwork) -> bool:
+        """From scratch."""
+        starts = starts_from(self.propose(source, network), source, self.picture)
+        return any(self.converge(source, start) for start in starts)
 
     def converge(self, source: Source, start: Pose, stages: Sequence[Stage] = FAR) -> bool:
         """Align again from each result until it stays put. True if it then has the support that the check asks for.
@@ -40,26 +66,37 @@ class Attempt:
             found = align(source, self.picture, start, stages)
             if found is None or found.support < _HOPELESS:
                 break
-            metres, radians = start.distance_to(found.pose)
-            settled = max(radians, metres / found.usual_range_m) < (_SETTLED_RAD if stages is FAR else _FOLLOWED_RAD)
+            settled = found.angle_to(start) < (_SETTLED_RAD if stages is FAR else _FOLLOWED_RAD)
             if settled or found.support > _CONVINCING:
                 if self.best is None or found.support > self.best.support:
                     self.best = found
                 if found.support >= MIN_SUPPORT:
+                    self._supported.append(found)
                     return True
             if found.support < last_support or (settled and stages is FAR):
                 break
             start, stages, last_support = found.pose, FAR, found.support
         return False
 
-    def find(self, source: Source, network: PairNetwork) -> bool:
-        """From scratch."""
-        self._asked_network = True
-        proposal = network.propose(source.network_input, self.picture.network_input)
-        return any(self.converge(source, start) for start in starts_from(proposal, source, self.picture))
+    def join(self, sources: Iterable[Source], count: int) -> None:
+        """Fit the pose that was found to the `count` of these anchors that see most of it, too."""
+        best = self.best
+        assert best is not None
+        others = [source for source in sources if source is not best.matches.source]
+        matches = [best.matches]
+        for source in sorted(others, key=lambda source: -source.promise(self.picture, best.pose))[:count]:
+            known = [each for each in self._supported if each.matches.source is source]
+            found = known[0] if known else align(source, self.picture, best.pose, NEAR)
+            if found and found.support >= MIN_SUPPORT / 2 and not is_rival(best, found):
+                matches.append(found.matches)
+            elif found and found.support >= MIN_SUPPORT:
+                self._supported.append(found)
+        if len(matches) > 1:
+            together = fit_matches(joined(matches), best.pose)
+            self.best = together if together.support >= MIN_SUPPORT else best
 
     def verified(self, max_sigma_m: float) -> Estimate:
-        return verify(self.best, PairEvidence(self.rounds, self._asked_network), max_sigma_m)
+        return verify(self.best, self._supported, PairEvidence(self.rounds, self._asked_network), max_sigma_m)
 
 
 def starts_from(proposal: Proposal, source: Source, picture: Picture) -> Iterator[Pose]:

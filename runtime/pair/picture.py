@@ -12,7 +12,7 @@ from edgepose.kernels.camera import Camera
 from edgepose.kernels.contrast import contrasts
 from edgepose.kernels.patch_search import Target
 from edgepose.kernels.sightings import LensTable
-from edgepose.models.canvas import Canvas
+from edgepose.models.canvas import CHANNELS, Canvas
 from edgepose.models.pair import PairNetwork
 from edgepose.runtime.images import check_image
 
@@ -45,6 +45,11 @@ class Picture:
     def contrasts(self) -> list[Floats]:
         return contrasts(self.grey)
 
+    def prepare(self) -> None:
+        """Do now what the stages would."""
+        for level in range(3):
+            self.target(level)
+
     def target(self, level: int) -> Target:
         if level not in self._targets:
             self._targets[level] = Target.of(self.contrasts[level])
@@ -55,6 +60,11 @@ class Picture:
         if self._features is None:
             self._features = self._network.backbone.describe(self.optics.canvas(self.grey))
         return self._features
+
+    @property
+    def patches(self) -> Floats:
+        """The features in one row each, with those of the padding zero."""
+        return (self.features * self.optics.canvas.lens.any(axis=-1, keepdims=True)).reshape(-1, CHANNELS)
 
     @property
     def network_input(self) -> Floats:

@@ -1,7 +1,9 @@
 """One stage: warp an anchor's landmarks to a pose, find them in a picture, and fit the pose to what was found."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +14,13 @@ from edgepose.kernels.patch_search import search_patches
 from edgepose.kernels.pose import Pose
 from edgepose.kernels.ray_fit import Rays
 from edgepose.maps.anchor import Anchor
+from edgepose.runtime.pair.anchoring import GUESSED_SCALE_SPREAD
 from edgepose.runtime.pair.picture import Picture, optics_of
 
 _NEIGHBOURS = np.array([[0.0, 0], [1, 0], [0, 1]])
 _MAX_STRETCH = 3.5
 _MARGIN_PX = 4
+_WIDE_PARALLAX = 0.3  # as a share of the range
 
 
 @dataclass(frozen=True)
@@ -26,11 +30,12 @@ class Stage:
     window: tuple[int, int]  # columns and rows of that level's pixels
     patches: int
     min_score: float
+    handicap: float  # in support: coarser patches match more by chance
 
 
-SEARCH = Stage("search", 2, (32, 32), 200, 0.5)
-ALIGN = Stage("align", 1, (16, 16), 300, 0.55)
-CONFIRM = Stage("confirm", 0, (16, 16), 400, 0.6)
+SEARCH = Stage("search", 2, (32, 32), 200, 0.5, np.inf)
+ALIGN = Stage("align", 1, (16, 16), 300, 0.55, 42.0)
+CONFIRM = Stage("confirm", 0, (16, 16), 400, 0.6, 0.0)
 
 
 class Source:
@@ -38,6 +43,7 @@ class Source:
 
     def __init__(self, anchor: Anchor) -> None:
         self.anchor, marks = anchor, anchor.landmarks
+        self.is_measured = anchor.scale_spread < GUESSED_SCALE_SPREAD
         # Each landmark and two points a pixel away on its surface, in the anchor's frame, for a range of 1 m.
         bearings = anchor.camera.bearings(marks.pixels[:, None] + _NEIGHBOURS)
         self.facets = bearings * np.exp(marks.slopes @ _NEIGHBOURS.T)[..., None]
@@ -46,6 +52,21 @@ class Source:
     @cached_property
     def atlas(self) -> Atlas:
         return Atlas.of(contrasts(self.anchor.grey))
+
+    def prepare(self) -> "Source":
+        """Do now what the first stage would."""
+        _ = self.atlas
+        return self
+
+    def promise(self, picture: Picture, world_from_camera: Pose) -> float:
+        """The share of its landmarks that a picture would show, with those seen from far aside counting less."""
+        anchor = self.anchor
+        points = anchor.world_from_camera.position + self.directions[::8] * anchor.landmarks.ranges_m[::8, None]
+        offsets = points - world_from_camera.position
+        pixels = picture.camera.project(offsets @ world_from_camera.rotation)
+        seen = ((pixels > 0) & (pixels < (picture.camera.width, picture.camera.height))).all(axis=1)
+        aside = np.linalg.norm(offsets / anchor.landmarks.ranges_m[::8, None] - self.directions[::8], axis=1)
+        return float(np.mean(seen / (1 + (aside / _WIDE_PARALLAX) ** 2)))
 
     @cached_property
     def network_input(self) -> Floats:
@@ -65,13 +86,18 @@ class Matches:
     scores: Floats
     information: Floats
     sightings: Floats
+    rays: Rays
 
-    @cached_property
-    def rays(self) -> Rays:
-        anchor, numbers = self.source.anchor, self.numbers
-        origins = np.tile(anchor.world_from_camera.position, (len(numbers), 1))
-        marks = anchor.landmarks
-        return Rays(origins, self.source.directions[numbers], marks.ranges_m[numbers], marks.spreads[numbers])
+
+def joined(several: Sequence[Matches]) -> Matches:
+    """Of one picture, from several sources, to be fitted together. The first stands for them all."""
+
+    def whole(parts: Sequence[object], name: str) -> Any:
+        return np.concatenate([getattr(part, name) for part in parts])
+
+    rays = Rays(*(whole([matches.rays for matches in several], field.name) for field in fields(Rays)))
+    arrays = {name: whole(several, name) for name in ("numbers", "pixels", "scores", "information", "sightings")}
+    return replace(several[0], rays=rays, **arrays)
 
 
 def find_landmarks(
@@ -97,14 +123,8 @@ def find_landmarks(
     )
     good = np.flatnonzero(found.scores >= stage.min_score)
     sightings = picture.optics.table.sightings(found.pixels[good], found.information[good])
-    return Matches(
-        source,
-        camera,
-        stage,
-        len(numbers),
-        numbers[good],
-        found.pixels[good],
-        found.scores[good],
-        found.information[good],
-        sightings,
-    )
+    anchor, kept = source.anchor, numbers[good]
+    origins = np.tile(anchor.world_from_camera.position, (len(kept), 1))
+    rays = Rays(origins, source.directions[kept], anchor.landmarks.ranges_m[kept], anchor.landmarks.spreads[kept])
+    pixels, scores, information = found.pixels[good], found.scores[good], found.information[good]
+    return Matches(source, camera, stage, len(numbers), kept, pixels, scores, information, sightings, rays)

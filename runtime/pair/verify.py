@@ -1,5 +1,6 @@
 """Decides whether an alignment may be believed, and how far."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,8 @@ from edgepose.runtime.pair.alignment import Alignment
 from edgepose.runtime.status import Reason
 
 MIN_SUPPORT = 30.0
+_MIN_LEAD = 1.5  # times the support of a rival
+_RIVAL_RAD = np.radians(3.0)
 _MAX_SIGMA_RAD = np.radians(2.0)
 
 _INFLATION = 6.0  # Neighbouring patches share their errors.
@@ -17,7 +20,9 @@ _FLOOR_RAD = np.radians(0.08)  # errors of the calibration
 _SHAPE_SHARE = 0.3  # Guessed ranges are wrong over whole regions, which passes for a turn and a shift.
 
 
-def verify(alignment: Alignment | None, work: PairEvidence, max_sigma_m: float) -> Estimate:
+def verify(
+    alignment: Alignment | None, others: Sequence[Alignment], work: PairEvidence, max_sigma_m: float
+) -> Estimate:
     if alignment is None:
         return Estimate(reason=Reason.NO_MATCH, evidence=work)
     matches, covariance = alignment.matches, _covariance(alignment)
@@ -25,10 +30,20 @@ def verify(alignment: Alignment | None, work: PairEvidence, max_sigma_m: float) 
     evidence = replace(work, sought=matches.sought, found=found, inliers=inliers, support=alignment.support)
     if not alignment.support >= MIN_SUPPORT:
         return Estimate(reason=Reason.NO_MATCH, evidence=evidence)
-    position, turn = np.linalg.eigvalsh((covariance[:3, :3], covariance[3:, 3:]))[:, -1]
-    if not (position <= max_sigma_m**2 and turn <= _MAX_SIGMA_RAD**2):
+    if any(is_rival(alignment, other) and _MIN_LEAD * other.support > alignment.support for other in others):
+        return Estimate(reason=Reason.AMBIGUOUS, evidence=evidence)
+    if not is_firm(covariance, max_sigma_m):
         return Estimate(reason=Reason.NO_GRIP, evidence=evidence)
     return Estimate(alignment.pose, covariance, evidence=evidence)
+
+
+def is_firm(covariance: Floats, max_sigma_m: float) -> bool:
+    position, turn = np.linalg.eigvalsh((covariance[:3, :3], covariance[3:, 3:]))[:, -1]
+    return bool(position <= max_sigma_m**2 and turn <= _MAX_SIGMA_RAD**2)
+
+
+def is_rival(alignment: Alignment, other: Alignment) -> bool:
+    return alignment.angle_to(other.pose) > _RIVAL_RAD
 
 
 def _covariance(alignment: Alignment) -> Floats:

@@ -6,7 +6,7 @@ from edgepose.kernels.arrays import Image
 from edgepose.maps.cabin_reference import read_cabin_reference
 from edgepose.models.pair import PairNetwork
 from edgepose.runtime.cabin.locator import CabinLocator
-from edgepose.runtime.estimate import Estimate
+from edgepose.runtime.estimate import Estimate, PairEvidence
 from edgepose.runtime.service.config import Cabin, Networks, under_key
 from edgepose.runtime.service.jobs import Start
 
@@ -20,7 +20,8 @@ class CabinDuty:
         with under_key("cabin.reference"):
             reference = read_cabin_reference(table.reference)
         with under_key("cabin.model" if table.model else "cabin"):
-            self._locator = CabinLocator(reference, PairNetwork(table.model, networks.provider, networks.precision))
+            network = PairNetwork(table.model, networks.provider, networks.precision)
+            self._locator = CabinLocator(reference, network, bridge=True)
         self._locator.warm_up()
         self.runs_on, self._rest_until = self._locator.network.runs_on, 0.0
 
@@ -30,4 +31,6 @@ class CabinDuty:
         estimate = self._locator.locate(image, search)
         if search and estimate.pose is None:
             self._rest_until = time.monotonic() + _REST_S
-        return estimate, "cabin"
+        return estimate, "bridge" if isinstance(
+            estimate.evidence, PairEvidence
+        ) and estimate.evidence.links else "cabin"

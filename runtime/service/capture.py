@@ -11,6 +11,7 @@ import cv2
 from edgepose.errors import EdgeposeError, blame
 from edgepose.kernels.arrays import Image
 from edgepose.kernels.camera import Camera
+from edgepose.maps.video_files import open_video
 from edgepose.runtime.images import check_image
 from edgepose.runtime.service.cameras import camera_from_json
 from edgepose.runtime.service.config import Config
@@ -49,14 +50,13 @@ def read_video(path: Path, camera: Camera, rate_hz: float) -> Iterator[tuple[Ima
 
 
 def _from_file(path: Path, rate_hz: float) -> Iterator[tuple[float, tuple[Image, float]]]:
-    video = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG)
-    video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 0)
+    video = open_video(path)
     own_hz = video.get(cv2.CAP_PROP_FPS)
     for number in itertools.count():
         found, image = video.read()
         if not found:
             if number == 0:
-                raise ValueError("is not a video that OpenCV can read")
+                raise ValueError("holds no frame")
             return
         yield number / (own_hz if own_hz > 0 else rate_hz), (image, 0.0)
 

@@ -92,7 +92,7 @@ class Channel:
             self._publish(ticket.frame.capture_ns, done.pose.unpacked(), None, done)
             self.measured += 1
             self._count(ticket)
-        self._follower.record(ticket.stamp, estimate, verdict)
+        self._follower.record(ticket.stamp, estimate)
 
     def tick(self, now: float) -> float:
         """Answer what is due, and return when the next answer may be."""

@@ -101,6 +101,8 @@ class Lidar(CameraTable, frozen=True, kw_only=True):
     mount: Placement | None = None  # vehicle_from_camera
     height_m: Annotated[float, Meta(ge=0.1, le=6)] = 1.65  # of the camera, above the road
     start: Placement | None = None  # map_from_camera
+    keyframes: Path | None = None
+    keyframes_model: Path | None = None
     predict_s: Annotated[float, Meta(ge=0, le=10)] = 2.0
 
 

@@ -26,7 +26,7 @@ class Follower:
         """Of the frame that was started last."""
         return estimate.reason
 
-    def record(self, stamp: float, estimate: Estimate, verdict: Reason | None) -> None:
+    def record(self, stamp: float, estimate: Estimate) -> None:
         """Called after the message has left."""
 
     def predict(self, stamp: float) -> Placed | None:

@@ -14,6 +14,7 @@ from edgepose.runtime.service.inputs import Frame
 from edgepose.runtime.status import Reason
 
 BEAT_S = 0.1
+RELOC = "reloc"  # as a source
 _MAX_BYTES = 16_384
 
 

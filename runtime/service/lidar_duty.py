@@ -5,12 +5,15 @@ import logging
 from edgepose.errors import EdgeposeError
 from edgepose.kernels.arrays import Image
 from edgepose.kernels.camera import Camera
+from edgepose.maps.keyframe_file import Keyframes
 from edgepose.maps.lidar_map import LidarMap
 from edgepose.models.matcher import Matcher
+from edgepose.models.pair import PairNetwork
 from edgepose.runtime.estimate import Estimate
 from edgepose.runtime.lidar.localizer import Localizer
+from edgepose.runtime.reloc.relocalizer import Relocalizer
 from edgepose.runtime.service.config import Lidar, Networks, under_key
-from edgepose.runtime.service.jobs import Start
+from edgepose.runtime.service.jobs import RELOC, Start
 from edgepose.runtime.status import Reason
 
 log = logging.getLogger("edgepose")
@@ -27,13 +30,16 @@ class LidarDuty:
         with under_key("lidar.camera"):
             self._localizer = Localizer(self._map, camera, matcher)
         self._localizer.warm_up()
+        self._relocalizer = _warm_relocalizer(table, networks, camera)
         self.runs_on, self._last_fault = matcher.runs_on, ""
 
     def estimate(self, image: Image, start: Start | None) -> tuple[Estimate, str]:
-        """And its source."""
-        assert start is not None
-        guess, covariance = start.guess.unpacked()
+        """And its source. With no start, it asks the keyframes."""
         try:
+            if start is None:
+                assert self._relocalizer is not None
+                return self._relocalizer.relocalize(image), RELOC
+            guess, covariance = start.guess.unpacked()
             if start.height_m is not None:
                 road_m = self._map.road_height(guess.position - (0, 0, start.height_m))
                 if road_m is None:
@@ -45,3 +51,13 @@ class LidarDuty:
                 self._last_fault = str(error)
                 log.error("%s", error)
             return Estimate(reason=Reason.MAP_FAULT), "lidar"
+
+
+def _warm_relocalizer(table: Lidar, networks: Networks, camera: Camera) -> Relocalizer | None:
+    if table.keyframes is None:
+        return None
+    with under_key("lidar.keyframes"):
+        network = PairNetwork(table.keyframes_model, networks.provider, networks.precision)
+        relocalizer = Relocalizer(Keyframes(table.keyframes), camera, network)
+        relocalizer.warm_up()
+    return relocalizer

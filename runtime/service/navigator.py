@@ -36,7 +36,8 @@ class Navigator(Follower):
         self._projection = Projection(gnss) if gnss.crs or gnss.origin else None
         self.track, self._seeker = Track(), Seeker(self._mount, table.height_m)
         self._outlook: Outlook | None = None
-        self._searches = 0
+        self._verdict: Reason | None = None
+        self._searches, self._has_keyframes, self._relocalising = 0, table.keyframes is not None, False
         self._last_pose: Pose | None = None
         self._fused_at: dict[type[Aid], float] = defaultdict(lambda: -math.inf)
         self._felt: list[tuple[float, ...]] = []
@@ -65,24 +66,33 @@ class Navigator(Follower):
         if is_due:
             self._fused_at[type(reading)] = stamp
 
-    def start(self, stamp: float) -> Start | Reason:
-        """A lost track is sought, in turn, where its motion leads and where the hints do."""
+    def start(self, stamp: float) -> Start | Reason | None:
+        """A lost track is sought in turn where its motion leads, where the hints do, and among the keyframes."""
         outlook = self._outlook = self.track.outlook(stamp)
-        if outlook and (outlook.following or self._searches % 2 == 0):
-            self._searches += not outlook.following
+        self._relocalising = False
+        if outlook and outlook.following:
             return Start(PackedPose.of(outlook.motion.pose, outlook.covariance))
-        self._searches += 1
         if self._last_pose and self._seeker.hinted_at < self.track.measured_at - _HINT_LIFE_S:
             self._hint_pose(self.track.measured_at, self._last_pose)
-        guess = self._seeker.guess(stamp)
-        if guess:
+        ways = {"motion": outlook, "hints": self._seeker.hinted_at > -math.inf, "keyframes": self._has_keyframes}
+        open_ways = [way for way, is_open in ways.items() if is_open]
+        if not open_ways:
+            return Reason.NO_GUESS
+        way, self._searches = open_ways[self._searches % len(open_ways)], self._searches + 1
+        if way == "motion" and outlook:
+            return Start(PackedPose.of(outlook.motion.pose, ROUGH))
+        if way == "hints" and (guess := self._seeker.guess(stamp)):
             return Start(PackedPose.of(guess.map_from_camera, ROUGH), guess.height_m)
-        return Start(PackedPose.of(outlook.motion.pose, ROUGH)) if outlook else Reason.NO_GUESS
+        self._relocalising = True
+        return None
 
     def judge(self, estimate: Estimate) -> Reason | None:
-        return self.track.judge(self._outlook, estimate)
+        """Relocalisation makes no guesses that could match by chance, so its pose need not wait for a second."""
+        self._verdict = self.track.judge(self._outlook, estimate)
+        return None if self._relocalising and self._verdict is Reason.UNCONFIRMED else self._verdict
 
-    def record(self, stamp: float, estimate: Estimate, verdict: Reason | None) -> None:
+    def record(self, stamp: float, estimate: Estimate) -> None:
+        verdict = self._verdict
         self.track.record(stamp, estimate, verdict)
         if verdict is Reason.UNCONFIRMED and (moving := self._seeker.velocity(stamp)):
             self.track.history.add(moving)

@@ -12,5 +12,5 @@ def one_opencv_thread():
 def pytest_terminal_summary(terminalreporter, config):
     """pytest-benchmark's own table leaves out accuracy, percentiles and memory."""
     for benchmark in config._benchmarksession.benchmarks:
-        if benchmark.extra_info:
-            terminalreporter.write_line(f"{benchmark.name}: {benchmark.extra_info}")
+        for key, value in benchmark.extra_info.items():
+            terminalreporter.write_line(f"{benchmark.name} {key}: {value}")

@@ -19,7 +19,12 @@ from edgepose.training.sources import Source
 KITCHEN = Source("andyzeng/tsdf-fusion-python", "3f22a940d9", "data")
 KITCHEN_POSES = Source("tsattler/visloc_pseudo_gt_limitations", "22b7c48a0e", "pgt/sfm/7scenes")
 TURNING = Source("jmstark/gpu_odometry", "aec7c85367", "data")
+FOUNTAIN = Source("YuePanEdward/EasySFM", "4fe0ec70cc", "test_data/images_25")
+FOUNTAIN_POSES = Source(
+    "openMVG/SfM_quality_evaluation", "e2772f8163", "Benchmarking_Camera_Calibration_2008/fountain-P11/gt_dense_cameras"
+)
 FISHEYE = Source("sourishg/fisheye-stereo-calibration", "e3074ab16e", "imgs")
+FOUNTAIN_CAMERA = Camera(768, 512, 689.87, 691.04, 379.80, 251.33)
 KITCHEN_CAMERA = Camera(640, 480, 525.5, 525.5, 319.5, 239.5)
 TURNING_CAMERA = Camera(
     640, 480, 517.3, 516.5, 318.6, 255.3, "radial-tangential", (0.2624, -0.9531, -0.0054, 0.0026, 1.1633)
@@ -97,16 +102,38 @@ def kitchen(first=10):
     return nearby(KITCHEN_CAMERA, frames, lambda n: kitchen_range(frames[n][0]), range(first, 1000, 50))
 
 
-def turning(first=10):
+def turning_frames():
     root = fetched(TURNING)
     table = np.loadtxt(root / "groundtruth.txt")
     rows = [line.split() for line in (root / "rgbd_assoc.txt").read_text().splitlines()]
     truths = [table[np.abs(table[:, 0] - float(row[0])).argmin()] for row in rows]
     frames = [(root / row[1], Pose.from_quaternion(t[1:4], t[4:])) for row, t in zip(rows, truths, strict=True)]
+    return frames, [root / row[3] for row in rows]
+
+
+def fountain_frames():
+    tables = [np.loadtxt(path, skiprows=4, max_rows=4) for path in sorted(fetched(FOUNTAIN_POSES).glob("*.camera"))]
+    poses = [Pose.from_quaternion(table[3], Pose(table[:3], table[3]).quaternion) for table in tables]
+    return list(zip(sorted(fetched(FOUNTAIN).glob("*.png")), poses, strict=True))
+
+
+def swings(frames, starts, degrees=60):
+    """The numbers of up to 24 frames from each start, to the first that looks `degrees` away within 300 frames."""
+    for start in starts:
+        angles = np.degrees(
+            np.arccos([pose.rotation[:, 2] @ frames[start][1].rotation[:, 2] / 1.000001 for _, pose in frames])
+        )
+        (ends,) = np.nonzero(angles[start : start + 300] >= degrees)
+        if len(ends):
+            yield np.unique(np.linspace(start, start + ends[0], 24).round().astype(int)).tolist()
+
+
+def turning(first=10):
+    frames, depths = turning_frames()
     along_axis = TURNING_CAMERA.bearings(TURNING_CAMERA.pixel_grid())[..., 2]
 
     def range_of(number):
-        depth = cv2.imread(str(root / rows[number][3]), cv2.IMREAD_ANYDEPTH)
+        depth = cv2.imread(str(depths[number]), cv2.IMREAD_ANYDEPTH)
         return np.where(depth > 0, depth / 5000 / along_axis, np.nan).astype(np.float32)
 
     return nearby(TURNING_CAMERA, frames, range_of, range(first, len(frames), 36))

@@ -50,3 +50,32 @@ def relative_pose(reference, query, range_m):
         query.on_plane[ours], reference.on_plane[theirs], _PLANE, _PLANE, options, {}
     )
     return Pose(pose.R, pose.t) if report["num_inliers"] >= MIN_INLIERS else None
+
+
+class SiftMap:
+    """Each keyframe's points are triangulated with the keyframes before and after it."""
+
+    def __init__(self, camera, keyframes):
+        self.camera, poses = camera, [pose for _, pose in keyframes]
+        self.features = [Features(camera, cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)) for path, _ in keyframes]
+        self.points = [np.full(features.bearings.shape, np.nan) for features in self.features]
+        for i, features in enumerate(self.features):
+            for j in (i - 1, i + 1, i - 2, i + 2):
+                if 0 <= j < len(poses) and (pairs := features.match(self.features[j])).size:
+                    views = [poses[k].inverse().matrix[:3] for k in (i, j)]
+                    seen = [
+                        self.features[k].on_plane[numbers].T / _FOCAL_PX
+                        for k, numbers in zip((i, j), pairs, strict=True)
+                    ]
+                    points = cv2.triangulatePoints(*views, *seen)
+                    points, good = points / points[3], True
+                    for view, plane in zip(views, seen, strict=True):
+                        x, y, z = view @ points
+                        good &= (z > 0) & (_FOCAL_PX * np.hypot(*(plane - (x / z, y / z))) < features.threshold)
+                    self.points[i][pairs[0, good]] = points[:3, good].T
+
+    def locate(self, grey, retrieved):
+        query = Features(self.camera, grey)
+        matches = [(query.match(self.features[number]), self.points[number]) for number in retrieved]
+        numbers = np.concatenate([ours for (ours, _), _ in matches])
+        return absolute_pose(query, numbers, np.concatenate([points[theirs] for (_, theirs), points in matches]))

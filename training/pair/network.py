@@ -16,6 +16,7 @@ from edgepose.training.pair.rotation_forms import SIZES, cross, nearest_rotation
 
 _WIDTH, _HEADS, _LAYERS = 128, 4, 3
 _PATCHES = ROWS * COLUMNS
+_SWAP = torch.arange(_WIDTH).reshape(_HEADS, 2, -1).flip(1).flatten()
 _GRID = torch.cartesian_prod(torch.arange(ROWS), torch.arange(COLUMNS)).float()
 
 
@@ -83,17 +84,25 @@ class _Attention(nn.Module):
         self.norm, self.out = nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, _WIDTH)
         self.key, self.value = nn.Linear(_WIDTH, 2 * _WIDTH), nn.Linear(_WIDTH, _WIDTH)
         angles = (_GRID[..., None] * 300.0 ** -torch.linspace(0, 1, _WIDTH // _HEADS // 4)).flatten(1)
-        self.cos, self.sin = torch.cat([angles, angles], 1).cos(), torch.cat([-angles, angles], 1).sin()
+        self.cos, self.sin = angles.cos().repeat(1, 2 * _HEADS), torch.cat([-angles, angles], 1).sin().repeat(1, _HEADS)
 
     def forward(self, tokens: Tensor, across: bool) -> Tensor:
-        normed, width = self.norm(tokens), _WIDTH // _HEADS
-        both = self.key(normed).reshape(-1, _PATCHES, 2 * _HEADS, width).transpose(1, 2)
-        query, key = (both * self.cos.to(both.dtype) + both.roll(width // 2, -1) * self.sin.to(both.dtype)).chunk(2, 1)
-        value = self.value(normed).reshape(-1, _PATCHES, _HEADS, width).transpose(1, 2)
-        if across:
-            key, value = other(key), other(value)
+        normed = self.norm(tokens)
+        seen = other(normed) if across else normed
+        weights, biases = self.key.weight.chunk(2), self.key.bias.chunk(2)
+        query, key = map(self._rotated, (normed, seen), weights, biases)
+        value = _heads(self.value(seen))
         mixed = functional.scaled_dot_product_attention(query, key, value)
         return tokens + self.out(mixed.transpose(1, 2).flatten(2))
+
+    def _rotated(self, tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        """Swapping halves in the weights, and not in the result, leaves the exported graph no copying to do."""
+        plain, swapped = functional.linear(tokens, weight, bias), functional.linear(tokens, weight[_SWAP], bias[_SWAP])
+        return _heads(plain * self.cos.to(plain.dtype) + swapped * self.sin.to(plain.dtype))
+
+
+def _heads(tokens: Tensor) -> Tensor:
+    return tokens.reshape(-1, _PATCHES, _HEADS, _WIDTH // _HEADS).transpose(1, 2)
 
 
 class _Block(nn.Module):

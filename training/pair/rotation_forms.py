@@ -12,6 +12,8 @@ SIZES = {
     RotationForm.QUATERNION: 4,
     RotationForm.MATRIX: 9,
 }
+_LEVI_CIVITA = torch.linalg.cross(torch.eye(3)[:, None], torch.eye(3)[None])
+_COFACTORS = torch.einsum("ika,jlb->ijklab", _LEVI_CIVITA, _LEVI_CIVITA).reshape(81, 9) / 2
 
 
 def to_matrix(values: Tensor, form: RotationForm) -> Tensor:
@@ -31,14 +33,15 @@ def nearest_rotation(matrix: Tensor) -> Tensor:
 
     Adding its cofactors to a matrix keeps its singular vectors, and draws its singular values together.
     """
+    values = matrix.reshape(-1, 9)
     for _ in range(10):
-        matrix = matrix * (3 / (matrix.square().sum((1, 2), keepdim=True) + 1e-12)).sqrt()
-        matrix = (matrix + cross(matrix.roll(-1, 1), matrix.roll(1, 1))) / 2
-    return matrix
+        values = values * (3 / (values.square().sum(1, keepdim=True) + 1e-12)).sqrt()
+        values = (values + (values[:, :, None] * values[:, None]).reshape(-1, 81) @ _COFACTORS) / 2
+    return values.reshape(-1, 3, 3)
 
 
 def cross(a: Tensor, b: Tensor) -> Tensor:
-    return a.roll(-1, -1) * b.roll(1, -1) - a.roll(1, -1) * b.roll(-1, -1)
+    return (a[..., :, None] * b[..., None, :]).flatten(-2) @ _LEVI_CIVITA.reshape(9, 3)
 
 
 def _from_vector(vector: Tensor) -> Tensor:

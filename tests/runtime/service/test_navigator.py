@@ -62,7 +62,7 @@ class Run:
             estimate = Estimate(truth.moved(self.rng.normal(wrong_by * np.eye(6)[0], NOISE)), np.diag(NOISE**2))
         before_result()
         verdict = self.navigator.judge(estimate)
-        self.navigator.record(tick / 100, estimate, verdict)
+        self.navigator.record(tick / 100, estimate)
         return verdict
 
     def follow(self, *aids):

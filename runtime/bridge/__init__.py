@@ -1,0 +1,1 @@
+"""Relates two views with little or no overlap, through the frames in between."""

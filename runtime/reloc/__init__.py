@@ -1,0 +1,1 @@
+"""Finds a camera with no guess, from posed keyframes."""
