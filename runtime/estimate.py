@@ -26,7 +26,8 @@ class PairEvidence:
     sought: int = 0  # landmarks in view
     found: int = 0
     inliers: int = 0
-    support: float = 0.0  # how much of the image agrees
+    breadth: float = 0.0  # how much of the image agrees
+    identity: float = 0.0  # how surely it shows the very same things
     links: int = 0  # through earlier frames, if the reference is out of view
 
 

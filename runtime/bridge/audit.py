@@ -18,7 +18,7 @@ from edgepose.runtime.pair.alignment import Alignment, align
 from edgepose.runtime.pair.engine import FAR
 
 _LEAST_PROMISE = 0.25
-_USUAL_SUPPORT = 60.0  # of views that overlap wholly, but are blurred
+_USUAL_BREADTH = 60.0  # of views that overlap wholly, but are blurred
 _MAX_MISS_RAD = np.radians(10)
 
 
@@ -37,7 +37,7 @@ def _doubt(first: Station, second: Station) -> float:
     if promise < _LEAST_PROMISE:
         return 0.0
     found = align(first.node.source, second.node.picture, expected, FAR)
-    shown = found.support / _USUAL_SUPPORT if found and found.angle_to(expected) < _MAX_MISS_RAD else 0.0
+    shown = found.support.breadth / _USUAL_BREADTH if found and found.angle_to(expected) < _MAX_MISS_RAD else 0.0
     return promise - float(np.clip(shown, 0, promise))
 
 

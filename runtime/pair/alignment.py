@@ -12,14 +12,13 @@ from edgepose.kernels.ransac import solve_pose
 from edgepose.kernels.ray_fit import INLIER, RayFit, fit_rays
 from edgepose.runtime.pair.picture import Picture
 from edgepose.runtime.pair.stage import Matches, Source, Stage, find_landmarks
+from edgepose.runtime.pair.support import Support, weigh
 
 _ANNEALING, _SETTLING = np.array([6.0, 4, 3, 2, 1.5, 1, 1, 1]), np.ones(4)
 _LENIENCIES = np.array([1, 1.4, 2, 2.8])  # A rolling shutter or a poor calibration adds to the matches' own errors.
 _RANSAC_PX, _RANSAC_DRAWS = 2.0, 300  # the threshold is in pixels of the stage's level
 _REACH_RAD, _REACH_SHARE = np.radians(35), 0.6  # of the landmarks' usual range
 _LEAST_INLIERS = 7
-_VOTE, _CHANCE_SCORE = (-0.3, 2.0), 0.3
-_REGIONS, _MOST_FOR_A_REGION, _COST_OF_SEEKING = 133, 3.0, 0.04
 
 
 @dataclass(frozen=True)
@@ -51,18 +50,12 @@ class Alignment:
         return float(self._log_likelihoods.sum())
 
     @cached_property
-    def support(self) -> float:
-        """How much of the image agrees. No landmark and no region counts for much, however well it fits, because
-        another cabin can have the same wheel or the same head rest."""
-        matches, camera = self.matches, self.matches.camera
-        votes = self._log_likelihoods.clip(*_VOTE) * (matches.scores - _CHANCE_SCORE) / (1 - _CHANCE_SCORE)
-        column, row = (matches.pixels * np.sqrt(_REGIONS / (camera.width * camera.height))).astype(int).T
-        regions = np.bincount(column + _REGIONS * row, votes)
-        return (
-            float(regions.clip(max=_MOST_FOR_A_REGION).sum())
-            - _COST_OF_SEEKING * matches.sought
-            - matches.stage.handicap
-        )
+    def support(self) -> Support:
+        return weigh(self.matches, self._log_likelihoods)
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        return self.support.is_enough, self.support.breadth
 
     @cached_property
     def _log_likelihoods(self) -> Floats:
@@ -105,7 +98,7 @@ def align(source: Source, picture: Picture, start: Pose, stages: Sequence[Stage]
         # The next stage looks for each landmark at the range that this one found.
         start, ranges_m[matches.numbers[alignment.inliers]] = alignment.pose, alignment.fit.ranges_m[alignment.inliers]
     fit_to_judge = done[len(stages) - (2 if source.is_measured else 1) :]
-    return max(fit_to_judge, key=lambda each: each.support, default=None)
+    return max(fit_to_judge, key=lambda each: each.rank, default=None)
 
 
 def fit_matches(matches: Matches, start: Pose) -> Alignment:

@@ -12,11 +12,12 @@ from edgepose.runtime.estimate import Estimate, PairEvidence
 from edgepose.runtime.pair.alignment import Alignment, align, fit_matches
 from edgepose.runtime.pair.picture import Picture
 from edgepose.runtime.pair.stage import ALIGN, CONFIRM, SEARCH, Source, Stage, joined
-from edgepose.runtime.pair.verify import MIN_SUPPORT, is_rival, verify
+from edgepose.runtime.pair.support import MIN_BREADTH
+from edgepose.runtime.pair.verify import is_rival, verify
 
 NEAR, FAR = (ALIGN, CONFIRM), (SEARCH, ALIGN, CONFIRM)
 
-_HOPELESS, _CONVINCING = -8.0, 90.0  # support: below the one or above the other, a further round changes nothing
+_HOPELESS, _CONVINCING = -8.0, 90.0  # breadth: below the one or above the other, a further round changes nothing
 _SETTLED_RAD, _FOLLOWED_RAD = np.radians([1.0, 2.5])  # and the same share of the landmarks' range
 _TRUSTED_PATCHES, _PATCH_SHARE = 70, 0.6
 
@@ -60,22 +61,22 @@ class Attempt:
 
         A first result can lie where only a part of the scene fits, as with a turn that passes for a shift.
         """
-        last_support = -np.inf
+        last_breadth = -np.inf
         while self.rounds < self.max_rounds:
             self.rounds += 1
             found = align(source, self.picture, start, stages)
-            if found is None or found.support < _HOPELESS:
+            if found is None or found.support.breadth < _HOPELESS:
                 break
             settled = found.angle_to(start) < (_SETTLED_RAD if stages is FAR else _FOLLOWED_RAD)
-            if settled or found.support > _CONVINCING:
-                if self.best is None or found.support > self.best.support:
+            if settled or found.support.breadth > _CONVINCING:
+                if self.best is None or found.rank > self.best.rank:
                     self.best = found
-                if found.support >= MIN_SUPPORT:
+                if found.support.is_enough:
                     self._supported.append(found)
                     return True
-            if found.support < last_support or (settled and stages is FAR):
+            if found.support.breadth < last_breadth or (settled and stages is FAR):
                 break
-            start, stages, last_support = found.pose, FAR, found.support
+            start, stages, last_breadth = found.pose, FAR, found.support.breadth
         return False
 
     def join(self, sources: Iterable[Source], count: int) -> None:
@@ -87,13 +88,13 @@ class Attempt:
         for source in sorted(others, key=lambda source: -source.promise(self.picture, best.pose))[:count]:
             known = [each for each in self._supported if each.matches.source is source]
             found = known[0] if known else align(source, self.picture, best.pose, NEAR)
-            if found and found.support >= MIN_SUPPORT / 2 and not is_rival(best, found):
+            if found and found.support.breadth >= MIN_BREADTH and not is_rival(best, found):
                 matches.append(found.matches)
-            elif found and found.support >= MIN_SUPPORT:
+            elif found and found.support.is_enough:
                 self._supported.append(found)
         if len(matches) > 1:
             together = fit_matches(joined(matches), best.pose)
-            self.best = together if together.support >= MIN_SUPPORT else best
+            self.best = together if together.support.is_enough else best
 
     def verified(self, max_sigma_m: float) -> Estimate:
         return verify(self.best, self._supported, PairEvidence(self.rounds, self._asked_network), max_sigma_m)

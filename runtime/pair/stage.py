@@ -30,12 +30,11 @@ class Stage:
     window: tuple[int, int]  # columns and rows of that level's pixels
     patches: int
     min_score: float
-    handicap: float  # in support: coarser patches match more by chance
 
 
-SEARCH = Stage("search", 2, (32, 32), 200, 0.5, np.inf)
-ALIGN = Stage("align", 1, (16, 16), 300, 0.55, 42.0)
-CONFIRM = Stage("confirm", 0, (16, 16), 400, 0.6, 0.0)
+SEARCH = Stage("search", 2, (32, 32), 200, 0.5)
+ALIGN = Stage("align", 1, (16, 16), 300, 0.55)
+CONFIRM = Stage("confirm", 0, (16, 16), 400, 0.6)
 
 
 class Source:
@@ -80,7 +79,7 @@ class Matches:
     source: Source
     camera: Camera  # of the picture
     stage: Stage
-    sought: int
+    sought: Floats  # where each landmark in view was expected
     numbers: Ints
     pixels: Floats
     scores: Floats
@@ -127,4 +126,4 @@ def find_landmarks(
     origins = np.tile(anchor.world_from_camera.position, (len(kept), 1))
     rays = Rays(origins, source.directions[kept], anchor.landmarks.ranges_m[kept], anchor.landmarks.spreads[kept])
     pixels, scores, information = found.pixels[good], found.scores[good], found.information[good]
-    return Matches(source, camera, stage, len(numbers), kept, pixels, scores, information, sightings, rays)
+    return Matches(source, camera, stage, expected, kept, pixels, scores, information, sightings, rays)

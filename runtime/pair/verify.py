@@ -10,8 +10,7 @@ from edgepose.runtime.estimate import Estimate, PairEvidence
 from edgepose.runtime.pair.alignment import Alignment
 from edgepose.runtime.status import Reason
 
-MIN_SUPPORT = 30.0
-_MIN_LEAD = 1.5  # times the support of a rival
+_MIN_LEAD = 1.5  # times the breadth of a rival
 _RIVAL_RAD = np.radians(3.0)
 _MAX_SIGMA_RAD = np.radians(2.0)
 
@@ -25,12 +24,19 @@ def verify(
 ) -> Estimate:
     if alignment is None:
         return Estimate(reason=Reason.NO_MATCH, evidence=work)
-    matches, covariance = alignment.matches, _covariance(alignment)
+    matches, support, covariance = alignment.matches, alignment.support, _covariance(alignment)
     found, inliers = len(matches.scores), int(alignment.inliers.sum())
-    evidence = replace(work, sought=matches.sought, found=found, inliers=inliers, support=alignment.support)
-    if not alignment.support >= MIN_SUPPORT:
+    evidence = replace(
+        work,
+        sought=len(matches.sought),
+        found=found,
+        inliers=inliers,
+        breadth=support.breadth,
+        identity=support.identity,
+    )
+    if not support.is_enough:
         return Estimate(reason=Reason.NO_MATCH, evidence=evidence)
-    if any(is_rival(alignment, other) and _MIN_LEAD * other.support > alignment.support for other in others):
+    if any(is_rival(alignment, other) and _MIN_LEAD * other.support.breadth > support.breadth for other in others):
         return Estimate(reason=Reason.AMBIGUOUS, evidence=evidence)
     if not is_firm(covariance, max_sigma_m):
         return Estimate(reason=Reason.NO_GRIP, evidence=evidence)

@@ -25,7 +25,7 @@ from edgepose.runtime.status import Reason
 RETRIEVED = 10
 _TRIED_ALONE, _TRIED_FROM_THE_MEAN, _JOINED = 3, 2, 2
 _ROUNDS_EACH = 2
-_SURE = 70.0  # support
+_SURE = 70.0  # breadth of support
 _CACHED = 16
 _MAX_SIGMA_SHARE, _MAX_SIGMA_M = 0.03, (0.08, 0.3)  # The share is of the landmarks' range.
 
@@ -102,4 +102,8 @@ class Relocalizer:
         """Of a pose with much support, or that two keyframes agree on."""
         attempt.max_rounds = attempt.rounds + _ROUNDS_EACH
         attempt.converge(self.source(number), start)
-        return attempt.best is not None and (attempt.best.support >= _SURE or attempt.is_seconded)
+        return (
+            attempt.best is not None
+            and bool(attempt.found)
+            and (attempt.best.support.breadth >= _SURE or attempt.is_seconded)
+        )

@@ -54,7 +54,7 @@ def test_from_scratch(benchmark, pair_network, name, depth):
                 ours.add(truth, from_scratch, locator, image)
                 alone.add(truth, network_alone, source, locator, image)
                 peer.add(truth, sift, features, camera, range_m, image)
-            for other in range(1, 4) if "cabins" in name else ():
+            for other in range(1, 6) if "cabins" in name else ():
                 for image, truth in cases[number - other].queries:
                     others.add(truth, from_scratch, locator, image)
 

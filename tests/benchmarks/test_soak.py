@@ -2,12 +2,16 @@
 
 import os
 import signal
+import threading
 import time
 
+import msgpack
 import numpy as np
 import psutil
 import pytest
 
+from edgepose.runtime.service.pacing import paced
+from tests.cabins import Interior
 from tests.rig import Driver, Rig, World, pose_of
 
 
@@ -65,3 +69,39 @@ def test_recovery_from_a_killed_worker(benchmark, long_world):
 
         benchmark.pedantic(recover, setup=settle, rounds=5)
         driver.check_contract()
+
+
+@pytest.mark.parametrize("own_worker", [False, True])
+def test_both_cameras(benchmark, long_world, pair_network, tmp_path, own_worker):
+    """For a minute: a swinging mirror at 30 Hz with a 15 ms deadline, beside the drive."""
+    interior, stamps = Interior(0), set()
+    interior.reference(pair_network, True).save(tmp_path / "reference")
+    images = [interior.shot(interior.swung(frame)).image for frame in range(60)]
+    table = f'[cabin]\nreference = "{tmp_path}/reference"\ndeadline_ms = 15\nown_worker = {str(own_worker).lower()}\n'
+    with Rig(table + long_world.table()) as rig:
+        driver, socket = Driver(rig, long_world), rig.pusher()
+
+        def film():
+            for frame in paced((frame / 30.3, frame) for frame in range(1800)):  # It drifts past the other camera.
+                header = {"capture_ns": time.monotonic_ns(), "encoding": "grey", "width": 640, "height": 480}
+                socket.send_multipart([b"frame.cabin", msgpack.packb(header), images[frame % 60]], copy=False)
+                stamps.add(header["capture_ns"])
+
+        def drive():
+            (camera := threading.Thread(target=film)).start()
+            while camera.is_alive():
+                driver.step()
+
+        benchmark.pedantic(drive, rounds=1)
+        driver.check_contract()
+        cabin = [message for message in rig.answers(camera="cabin") if message["capture_ns"] in stamps]
+        lidar = [message for message in rig.answers() if message["capture_ns"] in driver.truths]
+        benchmark.extra_info["resident_mb"] = rig.health["memory_mb"]
+    latencies = np.array([(message["heard_ns"] - message["capture_ns"]) / 1e6 for message in cabin])
+    measured = np.array([message["status"] == "measured" for message in cabin])
+    benchmark.extra_info |= {
+        "cabin_measured_in_time": round(np.mean(measured & (latencies <= 15)), 4),
+        "cabin_deadline_misses": int(np.sum(latencies > 15)),
+        "cabin_latency_ms": percentiles(latencies),
+        "lidar_measured": round(np.mean([message["status"] == "measured" for message in lidar]), 4),
+    }

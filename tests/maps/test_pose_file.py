@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from edgepose import EdgeposeError, Pose, read_poses
-from edgepose.maps.pose_file import write_poses
+from edgepose.maps.pose_file import read_one_pose, write_poses
 from tests.scenes import random_pose
 
 ROW = "100.5 1.25 -2 3e1 0 0 0.6 0.8"
@@ -60,3 +60,10 @@ def test_written_poses_read_back_and_are_found_by_a_rounded_stamp(tmp_path):
     trajectory = read_poses(tmp_path / "poses.txt")
     assert max(trajectory.at(1317042145.964).distance_to(pose)) < 2e-6
     assert trajectory.at(1317042145.97) is None
+
+
+@pytest.mark.parametrize("text", ["1 2 -3 0 0 0 1", "[1, 2, -3, 0, 0, 0, 1]", "9 1,0 2,0 -3,0 0 0 0 1"])
+def test_one_pose_may_be_typed_or_be_a_file(tmp_path, text):
+    (tmp_path / "pose.txt").write_text(f"# the mount\n{text.strip('[]')}\n")
+    for given in (text, str(tmp_path / "pose.txt")):
+        assert read_one_pose(given).position.tolist() == [1, 2, -3]
