@@ -89,7 +89,7 @@ def _albedo(solid: Any, point: Vector) -> float:
     """Trim is plain, but for its seams and some wear."""
     u, v, w = to_unit_box(solid, along(point, solid.centre, -1.0))
     x, y, z = u * solid.half[0] / _ENLARGED, v * solid.half[1] / _ENLARGED, w * solid.half[2] / _ENLARGED
-    style, own = solid.style, solid.centre[0] + 7 * solid.centre[1]
+    style, own = solid.style, solid.centre[0] + 7 * solid.centre[1] + 1000 * solid.style[3]
     shade = 1.0
     if solid.material == BUTTONS:
         pitch = 0.015 + 0.03 * style[0]

@@ -51,7 +51,7 @@ class Alignment:
 
     @cached_property
     def support(self) -> Support:
-        return weigh(self.matches, self._log_likelihoods)
+        return weigh(self.matches, self._log_likelihoods, self.leniency)
 
     @property
     def rank(self) -> tuple[bool, float]:

@@ -12,7 +12,8 @@ MIN_BREADTH, MIN_IDENTITY = 20.0, 54.0
 _VOTE, _CHANCE_SCORE = (-0.3, 2.0), 0.3
 _REGIONS, _MOST_FOR_A_REGION = 133, 3.0
 _COST_OF_SEEKING = 0.04
-_SHARP_SCORE, _SHARP_WORTH, _COST_OF_DISSENT = 0.85, 8.5, 0.57
+_SHARP_SCORE, _SHARP_WORTH = 0.85, 8.5
+_COST_OF_DISSENT, _COST_OF_LENIENCY = 0.57, 6.0
 _COARSE_BREADTH, _COARSE_IDENTITY = 42.0, 13.0  # less for each level: coarser patches match more by chance
 
 
@@ -26,7 +27,7 @@ class Support:
         return self.breadth >= MIN_BREADTH and self.identity >= MIN_IDENTITY
 
 
-def weigh(matches: Matches, log_likelihoods: Floats) -> Support:
+def weigh(matches: Matches, log_likelihoods: Floats, leniency: float) -> Support:
     """No landmark and no region counts for much, however well it fits: another cabin can have the same wheel."""
     per_px = np.sqrt(_REGIONS / (matches.camera.width * matches.camera.height))
     sought, found = (_regions(pixels * per_px) for pixels in (matches.sought, matches.pixels))
@@ -37,9 +38,10 @@ def weigh(matches: Matches, log_likelihoods: Floats) -> Support:
 
     sharp = np.count_nonzero((log_likelihoods > 0.5) & (matches.scores > _SHARP_SCORE))
     dissent = np.count_nonzero((numbers > 2) & (regions < 0.5)) + np.count_nonzero(log_likelihoods < _VOTE[0])
+    doubt = _COST_OF_DISSENT * dissent + _COST_OF_LENIENCY * (leniency - 1) + _COARSE_IDENTITY * level
     return Support(
         agreed - _COST_OF_SEEKING * len(sought) - _COARSE_BREADTH * level,
-        float(agreed + _SHARP_WORTH * sharp**0.5 - _COST_OF_DISSENT * dissent - _COARSE_IDENTITY * level),
+        float(agreed + _SHARP_WORTH * sharp**0.5 - doubt),
     )
 
 

@@ -14,7 +14,7 @@ _MIN_LEAD = 1.5  # times the breadth of a rival
 _RIVAL_RAD = np.radians(3.0)
 _MAX_SIGMA_RAD = np.radians(2.0)
 
-_INFLATION = 6.0  # Neighbouring patches share their errors.
+_INFLATION, _CONFUSED_INFLATION = 6.0, 0.6  # Neighbouring patches share their errors.
 _FLOOR_RAD = np.radians(0.08)  # errors of the calibration
 _SHAPE_SHARE = 0.3  # Guessed ranges are wrong over whole regions, which passes for a turn and a shift.
 
@@ -56,8 +56,8 @@ def _covariance(alignment: Alignment) -> Floats:
     anchor, range_m = alignment.matches.source.anchor, alignment.usual_range_m
     unscaled = anchor.scale_spread * np.append(alignment.pose.position - anchor.world_from_camera.position, np.zeros(3))
     floor = _FLOOR_RAD**2 + (_SHAPE_SHARE / range_m) ** 2 * (unscaled @ unscaled)
-    return (
-        _INFLATION * alignment.fit.covariance
-        + np.outer(unscaled, unscaled)
-        + floor * np.diag([range_m**2] * 3 + [1] * 3)
-    )
+    fitted = alignment.fit.covariance
+    # How much less sure the turn is for the shift being unknown: a narrow view can hardly tell the two apart.
+    confusion = np.linalg.eigvalsh(fitted[3:, 3:])[-1] * np.linalg.eigvalsh(alignment.fit.information[3:, 3:])[1]
+    widened = (_INFLATION + _CONFUSED_INFLATION * confusion) * fitted
+    return widened + np.outer(unscaled, unscaled) + floor * np.diag([range_m**2] * 3 + [1] * 3)

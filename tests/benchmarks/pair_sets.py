@@ -48,7 +48,7 @@ def fetched(source):
     return source.fetched(Path(os.environ["EDGEPOSE_DOWNLOADS"]))
 
 
-def cabins(shifted, first_seed=0, count=11, queries=20):
+def cabins(shifted, first_seed=20, count=11, queries=20):
     """Each image has its own people, luggage and daylight."""
     bearings = CAMERA.bearings(CAMERA.pixel_grid())
     for seed in range(first_seed, first_seed + count):

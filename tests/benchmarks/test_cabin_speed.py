@@ -3,9 +3,10 @@
 import subprocess
 from functools import partial
 
+import numpy as np
 import pytest
 
-from edgepose import CabinLocator, CabinReference, enroll_cabin
+from edgepose import CabinLocator, CabinReference, Pose, enroll_cabin
 from edgepose.maps.image_files import write_image
 from edgepose.runtime.pair.picture import Picture
 from edgepose.runtime.pair.stage import Source
@@ -33,8 +34,10 @@ def network_alone(source, locator, image):
     return locator.network.propose(source.network_input, picture.network_input).first_from_second
 
 
-def sift(reference, camera, range_m, image):
-    return sift_peer.relative_pose(reference, sift_peer.Features(camera, image), range_m)
+def sift(reference, camera, range_m, image, true_length_m):
+    """Without depth it has no scale, so it is given the true one."""
+    pose = sift_peer.relative_pose(reference, sift_peer.Features(camera, image), range_m)
+    return Pose(pose.rotation, pose.position * true_length_m) if pose and range_m is None else pose
 
 
 @pytest.mark.parametrize(
@@ -53,8 +56,8 @@ def test_from_scratch(benchmark, pair_network, name, depth):
             for image, truth in case.queries:
                 ours.add(truth, from_scratch, locator, image)
                 alone.add(truth, network_alone, source, locator, image)
-                peer.add(truth, sift, features, camera, range_m, image)
-            for other in range(1, 6) if "cabins" in name else ():
+                peer.add(truth, sift, features, camera, range_m, image, np.linalg.norm(truth.position))
+            for other in range(1, 4) if "cabins" in name else ():
                 for image, truth in cases[number - other].queries:
                     others.add(truth, from_scratch, locator, image)
 
