@@ -80,7 +80,8 @@ class Session:
         if provider is Provider.TENSORRT:
             chosen = tensorrt_options(self._graph, precision, engines_of(self._graph, precision), sizes)
             providers = [(_ORT_NAMES[provider], chosen), _ORT_NAMES[Provider.CUDA]]
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+            if precision is Precision.INT8:  # or its quantisers would be fused into what only a CPU runs
+                options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         if provider is not Provider.CPU:
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         where = f"{folder / self._graph.file} on {provider.value}"

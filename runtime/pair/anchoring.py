@@ -15,6 +15,7 @@ from edgepose.runtime.pair.picture import Picture
 
 GUESSED_SPREAD, GUESSED_SCALE_SPREAD = 0.25, 0.25  # of the network's ranges: each one's, and their common factor's
 MEASURED_SCALE_SPREAD = 0.01
+FILLED_SPREAD = 0.2  # of a guess that measured neighbours have corrected
 _LANDMARKS, _LEAST_LANDMARKS = 700, 60
 _LEAST_RIGID_SHARE = 0.4  # of the image is kept, whatever the network says of it
 

@@ -10,15 +10,15 @@ from edgepose.kernels.pose import Pose
 from edgepose.kernels.ray_fit import fit_rays
 from edgepose.maps.anchor import Anchor
 from edgepose.runtime.pair.alignment import Alignment
-from edgepose.runtime.pair.anchoring import MEASURED_SCALE_SPREAD, patch_pixels
+from edgepose.runtime.pair.anchoring import FILLED_SPREAD, MEASURED_SCALE_SPREAD, patch_pixels
 from edgepose.runtime.pair.picture import Picture
 from edgepose.runtime.pair.stage import ALIGN, CONFIRM, SEARCH, Source, Stage, find_landmarks
 
 View = tuple[Picture, Pose]
 
-_SCALES = 2 ** np.arange(-2.5, 3.1, 0.5)  # of the network's ranges, that are tried
+_SCALES = 2 ** np.arange(-2.5, 4.6, 1 / 3)  # of the network's ranges, that are tried
 _LENIENCIES = (1.0, 2.0, 4.0, 8.0)  # Given poses have errors of their own.
-_LOOSE_SPREAD, _USEFUL_SPREAD, _LEAST_SPREAD, _FILLED_SPREAD = 0.4, 0.15, 0.008, 0.2
+_LOOSE_SPREAD, _USEFUL_SPREAD, _LEAST_SPREAD = 0.4, 0.15, 0.008
 _LEAST_LIKELIHOOD, _LEAST_MEASURED = 15.0, 20
 _NEIGHBOURS = 7
 _ALL = [replace(stage, patches=10_000) for stage in (SEARCH, ALIGN, CONFIRM)]
@@ -37,7 +37,7 @@ def with_measured_ranges(anchor: Anchor, views: Sequence[View]) -> Anchor | None
             return None
         pixels, factors = marks.pixels[measured], (logs - np.log(marks.ranges_m))[measured]
         ranges_m = np.where(measured, np.exp(logs), marks.ranges_m * _factors_near(marks.pixels, pixels, factors))
-    spreads = np.where(measured, np.maximum(spreads, _LEAST_SPREAD), _FILLED_SPREAD)
+    spreads = np.where(measured, np.maximum(spreads, _LEAST_SPREAD), FILLED_SPREAD)
     return replace(
         anchor,
         landmarks=replace(marks, ranges_m=ranges_m, spreads=spreads),

@@ -8,6 +8,7 @@ import numpy as np
 from edgepose.kernels.arrays import Floats
 from edgepose.runtime.estimate import Estimate, PairEvidence
 from edgepose.runtime.pair.alignment import Alignment
+from edgepose.runtime.pair.anchoring import FILLED_SPREAD
 from edgepose.runtime.status import Reason
 
 _MIN_LEAD = 1.5  # times the breadth of a rival
@@ -54,7 +55,11 @@ def is_rival(alignment: Alignment, other: Alignment) -> bool:
 
 def _covariance(alignment: Alignment) -> Floats:
     anchor, range_m = alignment.matches.source.anchor, alignment.usual_range_m
-    unscaled = anchor.scale_spread * np.append(alignment.pose.position - anchor.world_from_camera.position, np.zeros(3))
+    # Ranges that were only filled in from measured ones share their errors, which tells if few of those are seen.
+    filled = np.mean(alignment.matches.rays.spreads[alignment.inliers] > 0.99 * FILLED_SPREAD)
+    unscaled = max(anchor.scale_spread, FILLED_SPREAD * float(filled) ** 4) * np.append(
+        alignment.pose.position - anchor.world_from_camera.position, np.zeros(3)
+    )
     floor = _FLOOR_RAD**2 + (_SHAPE_SHARE / range_m) ** 2 * (unscaled @ unscaled)
     fitted = alignment.fit.covariance
     # How much less sure the turn is for the shift being unknown: a narrow view can hardly tell the two apart.

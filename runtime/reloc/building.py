@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -26,6 +27,7 @@ RangeSource = Callable[[CalibratedImage], Floats | None]
 
 _SAMPLED_FOR_WORDS = 30
 _PARTNERS = 4
+_UNKNOWN_SCALE_SPREAD = 1.0  # A keyframe can show anything, and outside rooms and cabins the network can be far off.
 _BEST_PARALLAX, _WIDEST_PARALLAX = 0.08, 0.6  # as shares of the range
 _MAP_VIEW_PX, _WIDEST_TANGENT = 320, 1.5
 
@@ -61,7 +63,9 @@ def build_keyframes(
                     anchor, [(picture_of(n), images[n].world_from_camera) for n in partners]
                 )
             counts["sensor" if range_m is not None else "triangulation" if measured else "network"] += 1
-            yield measured or anchor, signature(picture.patches, words)
+            if range_m is None:
+                anchor = measured or replace(anchor, scale_spread=_UNKNOWN_SCALE_SPREAD)
+            yield anchor, signature(picture.patches, words)
         if counts["blank"] == len(images):
             raise EdgeposeError(f"{images[0].path.parent}: no image shows enough to be a keyframe")
 
@@ -85,20 +89,20 @@ def ranges_in_map(lidar_map: LidarMap, image: CalibratedImage) -> Floats | None:
 
 def _partners(anchor: Anchor, centres: Floats, axes: Floats) -> list[int]:
     """Views that look at the same things from a little aside, each from another side."""
-    pose, range_m = anchor.world_from_camera, float(np.median(anchor.landmarks.ranges_m))
-    parallax = np.linalg.norm(centres - pose.position, axis=1) / range_m
-    towards = pose.position + range_m * pose.rotation[:, 2] - centres
-    off_axis = np.arccos(((towards * axes).sum(axis=1) / (np.linalg.norm(towards, axis=1) + 1e-9)).clip(-1, 1))
-    field = anchor.camera.width / anchor.camera.fx
-    worth = (
-        (parallax / _BEST_PARALLAX).clip(max=1)
-        / (1 + (parallax / _WIDEST_PARALLAX) ** 4)
-        / (1 + (3 * off_axis / field) ** 2)
-    )
-    worth *= axes @ pose.rotation[:, 2] > 0.4
+    distances = np.linalg.norm(centres - anchor.world_from_camera.position, axis=1)
+    # Outdoors, the network's ranges can be far too short.
+    worth = np.max([_worth(anchor, factor, distances, centres, axes) / factor for factor in (1, 3, 9)], axis=0)
     chosen: list[int] = []
     while len(chosen) < _PARTNERS and worth.max() > 1e-3:
         chosen.append(best := int(worth.argmax()))
-        worth[np.linalg.norm(centres - centres[best], axis=1) < 0.6 * range_m * parallax[best]] *= 0.2
+        worth[np.linalg.norm(centres - centres[best], axis=1) < 0.6 * distances[best]] *= 0.2
         worth[best] = 0
     return chosen
+
+
+def _worth(anchor: Anchor, range_factor: float, distances: Floats, centres: Floats, axes: Floats) -> Floats:
+    pose, range_m = anchor.world_from_camera, range_factor * float(np.median(anchor.landmarks.ranges_m))
+    parallax, towards = distances / range_m, pose.position + range_m * pose.rotation[:, 2] - centres
+    off_axis = np.arccos(((towards * axes).sum(axis=1) / (np.linalg.norm(towards, axis=1) + 1e-9)).clip(-1, 1))
+    aim = (axes @ pose.rotation[:, 2] > 0.4) / (1 + (3 * off_axis * anchor.camera.fx / anchor.camera.width) ** 2)
+    return aim * (parallax / _BEST_PARALLAX).clip(max=1) / (1 + (parallax / _WIDEST_PARALLAX) ** 4)

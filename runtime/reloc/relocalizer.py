@@ -24,7 +24,7 @@ from edgepose.runtime.status import Reason
 
 RETRIEVED = 10
 _TRIED_ALONE, _TRIED_FROM_THE_MEAN, _JOINED = 3, 2, 2
-_ROUNDS_EACH = 2
+_ROUNDS_EACH, _ROUNDS_ALONE, _ROUNDS = 2, 4, 6
 _SURE = 70.0  # breadth of support
 _CACHED = 16
 _MAX_SIGMA_SHARE, _MAX_SIGMA_M = 0.03, (0.08, 0.3)  # The share is of the landmarks' range.
@@ -95,12 +95,12 @@ class Relocalizer:
             mean = average_poses(poses, origins, np.array(weights))
         left = [number for number in numbers if not attempt.has_support_of(self.source(number))]
         for number in sorted(left, key=lambda n: -self.source(n).promise(attempt.picture, mean))[:_TRIED_FROM_THE_MEAN]:
-            if self._is_sure_from(attempt, number, mean):
+            if self._is_sure_from(attempt, number, mean, _ROUNDS):
                 return
 
-    def _is_sure_from(self, attempt: Attempt, number: int, start: Pose) -> bool:
+    def _is_sure_from(self, attempt: Attempt, number: int, start: Pose, rounds: int = _ROUNDS_ALONE) -> bool:
         """Of a pose with much support, or that two keyframes agree on."""
-        attempt.max_rounds = attempt.rounds + _ROUNDS_EACH
+        attempt.max_rounds = min(attempt.rounds + _ROUNDS_EACH, rounds)
         attempt.converge(self.source(number), start)
         return (
             attempt.best is not None

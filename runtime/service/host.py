@@ -26,23 +26,24 @@ class Priority:
     def __init__(self, level: int) -> None:
         """Threads that are started before the first `review` keep the priority for good."""
         self._level, self._wall_s, self._busy_s = level, time.monotonic(), time.thread_time()
-        self.realtime = self._set(os.SCHED_FIFO, level)
+        self.realtime = set_scheduler(os.SCHED_FIFO, level)
 
     def review(self, idle: bool = False) -> None:
         wall_s, busy_s = time.monotonic(), time.thread_time()
         calm = idle or busy_s - self._busy_s < _MAX_REALTIME_LOAD * (wall_s - self._wall_s)
         self._wall_s, self._busy_s = wall_s, busy_s
-        self.realtime = calm and self._set(os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, self._level)
+        self.realtime = calm and set_scheduler(os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, self._level)
         if not self.realtime:
-            self._set(os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, 0)
+            set_scheduler(os.SCHED_OTHER | os.SCHED_RESET_ON_FORK, 0)
 
-    @staticmethod
-    def _set(policy: int, level: int) -> bool:
-        try:
-            os.sched_setscheduler(0, policy, os.sched_param(level))
-        except OSError:
-            return False
-        return True
+
+def set_scheduler(policy: int, level: int) -> bool:
+    """Of this thread. False if that is not allowed."""
+    try:
+        os.sched_setscheduler(0, policy, os.sched_param(level))
+    except OSError:
+        return False
+    return True
 
 
 class Gauges:

@@ -25,6 +25,7 @@ from edgepose.runtime.service.outlet import Outlet
 from edgepose.runtime.service.supervisor import Supervisor
 
 HEALTH_PERIOD_S = 0.1
+_LULL_S = 0.001
 _MOST_AT_ONCE = 16  # inputs, between two looks at the deadlines
 
 log = logging.getLogger("edgepose")
@@ -71,14 +72,18 @@ class Watchdog:
         sys.setswitchinterval(1e-4)
         gc.collect()
         gc.freeze()
+        history, lull = self._navigator.track.history if self._navigator else None, False
         while not is_stopped():
             now = time.monotonic()
             wake_at = min(channel.tick(now) for channel in self._channels.values())
             if now >= self._health_at:
                 self._look_after(now)
             wait_s = min(wake_at, self._health_at) - time.monotonic()
-            busy = self._navigator is not None and self._navigator.track.history.catch_up()
-            for source, _ in self._poller.poll(0 if busy else max(int(1e3 * wait_s) + 1, 0)):
+            if history and history.is_behind:  # The filter runs in lulls: a frame often comes right after a reading.
+                wait_s = -1 if lull and history.catch_up() else min(wait_s, _LULL_S)
+            events = self._poller.poll(max(int(1e3 * wait_s) + 1, 0))
+            lull = not events
+            for source, _ in events:
                 if source is self._intake.socket:
                     self._take_inputs()
                 else:

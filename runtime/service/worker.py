@@ -15,10 +15,11 @@ from edgepose.kernels.camera import Camera
 from edgepose.runtime.estimate import Estimate
 from edgepose.runtime.service.cameras import camera_from_json
 from edgepose.runtime.service.config import Config
+from edgepose.runtime.service.host import set_scheduler
 from edgepose.runtime.service.jobs import BEAT_S, Beat, Done, Failed, Job, Line, PackedPose, Ready, Start
 from edgepose.runtime.status import Reason
 
-_LIDAR_NICENESS = 10
+_LIDAR_NICENESS = 5
 _LOADING = threading.Lock()
 
 
@@ -51,7 +52,7 @@ def main(config_json: str, *lines: str) -> None:
     import cv2
 
     cv2.setNumThreads(0)  # The estimators' own threads fill the cores.
-    sys.setswitchinterval(2e-4)  # or one camera's thread could keep the other's waiting for 5 ms
+    sys.setswitchinterval(5e-5)  # or one camera's thread could keep the other's waiting for 5 ms
     for line in lines:
         name, _, *descriptors = line.split()
         threading.Thread(target=_serve, args=(config, name, cameras[name], Line(*map(int, descriptors)))).start()
@@ -64,6 +65,8 @@ def _serve(config: Config, name: str, camera: Camera, line: Line) -> None:
             os.nice(_LIDAR_NICENESS)  # On Linux, this holds for the one thread, and for those that it starts.
         with _LOADING:
             duty = prepare_duty(config, name, camera)
+        if name == "cabin" and config.watchdog.realtime_priority > 1:
+            set_scheduler(os.SCHED_FIFO, config.watchdog.realtime_priority - 1)
         gc.collect()
         gc.freeze()  # or a full collection would stall some frame for tens of milliseconds
         line.send(Ready(duty.runs_on))

@@ -6,6 +6,7 @@ from edgepose.runtime.tracking.motion import Motion
 from edgepose.runtime.tracking.readings import Reading
 
 KEPT_S = 1.0
+_MOMENT_S = 0.01
 
 
 class History:
@@ -35,19 +36,24 @@ class History:
 
     def catch_up(self) -> bool:
         """Apply one reading ahead of need. False if none waits."""
-        if not 0 < len(self._motions) <= len(self._readings):
+        if not self.is_behind:
             return False
         reading = self._readings[len(self._motions) - 1]
         self._motions.append(reading.applied(self._motions[-1].predicted(reading.stamp)))
         return True
 
-    def at(self, stamp: float) -> Motion | None:
+    @property
+    def is_behind(self) -> bool:
+        return 0 < len(self._motions) <= len(self._readings)
+
+    def at(self, stamp: float, hurried: bool = False) -> Motion | None:
+        """If `hurried`, readings of the last moment that still wait are left out."""
         if not self._motions or stamp < self._motions[0].stamp:
             return None
-        place = self._place(stamp)
+        place = self._place(stamp - hurried * _MOMENT_S)
         while len(self._motions) <= place:
             self.catch_up()
-        return self._motions[place].predicted(stamp)
+        return self._motions[min(self._place(stamp), len(self._motions) - 1)].predicted(stamp)
 
     def _place(self, stamp: float) -> int:
         return bisect_right(self._readings, stamp, key=lambda reading: reading.stamp)

@@ -20,6 +20,7 @@ from edgepose.runtime.tracking.motion import (
 
 _GRAVITY = np.array([0, 0, -9.81])
 _MAX_SURPRISE = 40.0
+_MAX_LIFT_MPS2 = 5.0  # More is a pothole, or a sensor with other units or axes.
 _WHEEL_SIGMA_MPS, _SPIN_SIGMA_RPS = 0.1, 0.01
 _SLIP_MPS, _SLIP_SHARE = 0.2, 0.03  # sideways and upwards; the share is of the speed
 
@@ -64,9 +65,10 @@ class InertialReading:
         jacobian[:, SPIN], jacobian[:, GYRO_BIAS] = vehicle_from_map, np.eye(3)
         residual = self.spin_rps - jacobian @ motion.state
         motion = motion.updated(residual, jacobian, _SPIN_SIGMA_RPS**2 * np.eye(3), _MAX_SURPRISE)
-        if self.force_mps2 is None:
+        acceleration = None if self.force_mps2 is None else self.force_mps2 @ vehicle_from_map + _GRAVITY
+        if acceleration is None or abs(acceleration[2]) > _MAX_LIFT_MPS2:
             return motion
-        return replace(motion, acceleration=self.force_mps2 @ vehicle_from_map + _GRAVITY, felt_at=self.stamp)
+        return replace(motion, acceleration=acceleration, felt_at=self.stamp)
 
 
 @dataclass(frozen=True)

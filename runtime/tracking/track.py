@@ -38,7 +38,7 @@ class Track:
         self._refusals = 0
 
     def outlook(self, stamp: float) -> Outlook | None:
-        motion, age_s = self.history.at(stamp), stamp - self.measured_at
+        motion, age_s = self.history.at(stamp, hurried=True), stamp - self.measured_at
         if motion is None:
             return None
         if age_s > MAX_COAST_S and not (age_s < MAX_AIDED_COAST_S and FAR.covers(motion.covariance)):

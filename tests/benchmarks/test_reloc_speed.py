@@ -42,9 +42,10 @@ def splits(name, real_data):
     if name == "turning in an office":
         frames = pair_sets.turning_frames()[0]
         return pair_sets.TURNING_CAMERA, 0.3, [(frames[:360:8], frames[370::7])]
-    if name == "fountain":
-        frames = pair_sets.fountain_frames()
-        return pair_sets.FOUNTAIN_CAMERA, 1.0, [(frames[::2], frames[1::2]), (frames[1::2], frames[::2])]
+    if name.startswith("fountain"):
+        frames, step = pair_sets.fountain_frames(), 4 if "fourth" in name else 2
+        rest = [[frame for n, frame in enumerate(frames) if n % step != first] for first in range(step)]
+        return pair_sets.FOUNTAIN_CAMERA, 1.0, [(frames[first::step], rest[first]) for first in range(step)]
     camera, frames = from_folder(real_data / "kitti-0009")
     return camera, 1.0, [(frames[::4], [frame for n, frame in enumerate(frames) if n % 4])]
 
@@ -72,8 +73,15 @@ def as_in_the_paper(relocalizer, grey):
     return Pose.from_quaternion(centre, np.median(quaternions * np.sign(quaternions @ quaternions[0])[:, None], axis=0))
 
 
-NAMES = ["kitchen, close keyframes", "kitchen, ten keyframes", "turning in an office", "fountain", "street"]
-ELSEWHERE = [2, 2, 1, 4, 3]  # whose queries each must refuse
+NAMES = [
+    "kitchen, close keyframes",
+    "kitchen, ten keyframes",
+    "turning in an office",
+    "fountain",
+    "street",
+    "fountain, every fourth",
+]
+ELSEWHERE = [2, 2, 1, 4, 3, 4]  # whose queries each must refuse
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -17,7 +17,7 @@ from tests.rig import Driver, Rig, World, pose_of
 
 @pytest.fixture(scope="module")
 def long_world(tmp_path_factory):
-    return World.make(tmp_path_factory.mktemp("long"), 11, int(os.environ.get("PLACES",200)))
+    return World.make(tmp_path_factory.mktemp("long"), 11, 200)
 
 
 def resident_mb(rig):

@@ -162,3 +162,28 @@ def test_a_course_follows_the_grid_and_feet_become_metres():
     for gnss in (Gnss(crs="EPSG:2263"), Gnss(origin=(40.7, -74.0))):
         north = np.subtract(Projection(gnss).position(40.701, -74.0), Projection(gnss).position(40.7, -74.0))
         assert north == pytest.approx([0, 111.05], abs=0.05)
+
+
+def test_no_readings_within_their_bounds_make_it_fail():
+    run = Run()
+    run.follow()
+    for tick in range(300, 2900):
+        a, b, c = run.rng.choice([-1, -1e-9, 0, 0.01, 1], 3).tolist()
+        for reading in (
+            Fix(
+                capture_ns=0,
+                position=[1e8 * a, 1e8 * b],
+                heading_rad=7 * c,
+                speed_mps=150 * b,
+                sigma_m=1e4 * abs(a) + 1e-9,
+            ),
+            Odometry(capture_ns=0, speed_mps=150 * a, yaw_rate_rps=40 * b),
+            Imu(
+                capture_ns=0, angular_velocity=(40 * a, 40 * b, 40 * c), linear_acceleration=(2000 * a, 2000 * b, 9.81)
+            ),
+        ):
+            run.navigator.aid(reading, tick / 100 - run.rng.uniform(0, 0.7))
+        if tick % 10 == 0:
+            run.frame(tick)
+            placed = run.navigator.predict(tick / 100)
+            assert placed is None or (np.isfinite(placed[0].matrix).all() and (placed[1].diagonal() > 0).all())
