@@ -62,15 +62,21 @@ def read_poses(file: str | PathLike[str]) -> Trajectory:
 
 def read_one_pose(text: str) -> Pose:
     """Seven numbers, or eight with a stamp first, or the name of a file that holds them."""
-    is_typed = all(map(_NUMBER.fullmatch, fields := _split(text.strip("[]() "), 7))) and len(fields) > 1
-    path = Path("--pose" if is_typed else text)
+    typed = _split(text.strip("[]() "), 7)
+    if len(typed) > 1 and all(map(_NUMBER.fullmatch, typed)):
+        with blame(Path("--pose")):
+            if len(typed) not in (7, 8):
+                raise ValueError(f"{len(typed)} numbers, but a pose is {' '.join(_COLUMNS[1:])}")
+            return _parse(["0", *typed][-8:], _COLUMNS)[1]
+    path = Path(text)
     with blame(path):
-        if not is_typed and path.stat().st_size < _ONE_POSE_BYTES:
-            fields = _split(_COMMENT.sub("", path.read_text("utf-8-sig")), 7)
-        if is_typed or (len(fields) == 7 and all(map(_NUMBER.fullmatch, fields))):
-            if len(fields) not in (7, 8):
-                raise ValueError(f"{len(fields)} numbers, but a pose is {' '.join(_COLUMNS[1:])}")
-            return _parse(["0", *fields][-8:], _COLUMNS)[1]
+        lines = path.read_text("utf-8-sig").splitlines() if path.stat().st_size < _ONE_POSE_BYTES else []
+        rows = [
+            row for line in lines if (row := _split(_COMMENT.sub("", line), 7)) and all(map(_NUMBER.fullmatch, row))
+        ]
+        if [len(row) for row in rows] == [7]:
+            header = next(filter(None, (_header(f"stamp {line}") for line in lines)), _COLUMNS)
+            return _parse(["0", *rows[0]], header)[1]
         poses = list(read_poses(path).poses.values())
         if len(poses) != 1:
             raise ValueError(f"holds {len(poses)} poses, and not one")

@@ -10,7 +10,7 @@ from edgepose.kernels.arrays import Floats
 from edgepose.kernels.pose import Pose
 from edgepose.models.backbone import Backbone
 from edgepose.models.provider import Precision, Provider
-from edgepose.models.session import Session
+from edgepose.models.session import Session, installed_providers
 
 SHIPPED = Path(__file__).parent / "weights" / "pair"
 
@@ -32,9 +32,8 @@ class PairNetwork:
         precision: Precision | str | None = None,
     ) -> None:
         """From a model folder, or with the shipped weights. It needs `edgepose models fetch` to have run."""
-        provider, precision = Provider(provider), Precision(precision) if precision else None
-        if precision is Precision.INT8 and provider is not Provider.CPU:  # TensorRT's fixed ranges spoil a transformer.
-            precision = Precision.FP16 if provider is Provider.TENSORRT else None
+        provider = Provider(provider)
+        precision = transformer_precision(provider, Precision(precision) if precision else None)
         self.backbone = Backbone(provider, precision)
         self._session = Session(Path(folder or SHIPPED), "pair", self.backbone.session.provider, precision)
 
@@ -51,3 +50,10 @@ class PairNetwork:
         return Proposal(
             pose, matches[0, :, :3], matches[0, :, 3], scene[0, 0], 1 / (1 + np.exp(-scene[0, 1].clip(-30)))
         )
+
+
+def transformer_precision(provider: Provider, wanted: Precision | None) -> Precision | None:
+    """TensorRT's INT8 has fixed ranges, which spoil a transformer."""
+    if wanted is not Precision.INT8 or provider is Provider.CPU:
+        return wanted
+    return Precision.FP16 if provider is not Provider.CUDA and Provider.TENSORRT in installed_providers() else None

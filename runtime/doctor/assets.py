@@ -4,12 +4,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from edgepose.errors import EdgeposeError
+from edgepose.models.backbone import backbone_folder
 from edgepose.models.manifest import read_graph
-from edgepose.models.matcher import SHIPPED, Matcher
-from edgepose.models.provider import PRECISIONS, Provider
+from edgepose.models.matcher import SHIPPED as SHIPPED_MATCHER
+from edgepose.models.matcher import Matcher
+from edgepose.models.pair import SHIPPED as SHIPPED_PAIR
+from edgepose.models.pair import PairNetwork, transformer_precision
+from edgepose.models.provider import PRECISIONS, Precision, Provider
 from edgepose.models.session import engines_of, graph_encoding, installed_providers
 from edgepose.runtime.doctor.board import is_jetson
-from edgepose.runtime.doctor.finding import Finding
+from edgepose.runtime.doctor.finding import Finding, Level
 from edgepose.runtime.service.cameras import read_cameras
 from edgepose.runtime.service.config import Config, Networks
 
@@ -21,7 +25,7 @@ def check_assets(config: Config) -> Iterator[Finding]:
     yield (providers := _providers(config.networks.provider))
     yield (kernels := _kernels())
     if providers.level != "fault":
-        yield from _matcher(config.lidar.model if config.lidar else None, config.networks)
+        yield from _models(config)
     try:
         for name, camera in read_cameras(config).items():
             yield Finding(f"{name} camera", "ok", f"{camera.width}x{camera.height}, {camera.lens}")
@@ -29,6 +33,8 @@ def check_assets(config: Config) -> Iterator[Finding]:
         yield Finding("camera", "fault", str(error), "Correct that file, or its path in the config.")
     if config.lidar and kernels.level != "fault":
         yield _map(config.lidar.map)
+        if config.lidar.keyframes:
+            yield _keyframes(config.lidar.keyframes)
 
 
 def _providers(wanted: Provider) -> Finding:
@@ -52,24 +58,45 @@ def _kernels() -> Finding:
     return Finding("kernel cache", "ok", str(folder))
 
 
-def _matcher(folder: Path | None, networks: Networks) -> Iterator[Finding]:
+def _models(config: Config) -> Iterator[Finding]:
+    lidar, cabin, networks = config.lidar, config.cabin, config.networks
+    if lidar or not cabin:
+        yield _network("matcher", Matcher, (lidar and lidar.model) or SHIPPED_MATCHER, networks)
+    folders = {cabin.model} if cabin else set()
+    folders |= {lidar.keyframes_model} if lidar and lidar.keyframes else set()
+    if not backbone_folder().exists():
+        if folders or not lidar:
+            level: Level = "fault" if folders else "warning"
+            yield Finding("backbone", level, "missing, and only LiDAR works without it", "Run `edgepose models fetch`.")
+        return
+    for folder in folders if config.cameras else [None]:
+        yield _network("pair network", PairNetwork, folder or SHIPPED_PAIR, networks)
+
+
+def _network(check: str, kind: type[Matcher | PairNetwork], folder: Path, networks: Networks) -> Finding:
+    graphs = (
+        [(folder, "image"), (folder, "map")] if kind is Matcher else [(backbone_folder(), "backbone"), (folder, "pair")]
+    )
+    precision = networks.precision if kind is Matcher else transformer_precision(Provider.TENSORRT, networks.precision)
     try:
-        if unbuilt := _unbuilt_engine(folder or SHIPPED, ("image", "map"), networks):
-            yield unbuilt
-        else:
-            runs_on = Matcher(folder, networks.provider, networks.precision).runs_on
-            yield Finding("matcher", "ok", f"gives its known answer on {runs_on}")
+        if unbuilt := _unbuilt_engine(graphs, networks.provider, precision):
+            return unbuilt
+        return Finding(
+            check, "ok", f"gives its known answer on {kind(folder, networks.provider, networks.precision).runs_on}"
+        )
     except EdgeposeError as error:
-        fix = "Install the model again. On TensorRT, also delete its engines and run `edgepose prepare CONFIG`."
-        yield Finding("matcher", "fault", str(error), fix)
+        fix = (
+            "Install or fetch the model again. On TensorRT, also delete its engines and run `edgepose prepare CONFIG`."
+        )
+        return Finding(check, "fault", str(error), fix)
 
 
-def _unbuilt_engine(folder: Path, names: tuple[str, ...], networks: Networks) -> Finding | None:
+def _unbuilt_engine(graphs: list[tuple[Path, str]], provider: Provider, precision: Precision | None) -> Finding | None:
     """Loading such a model would build its engine, which takes minutes."""
-    if networks.provider not in (Provider.AUTO, Provider.TENSORRT) or Provider.TENSORRT not in installed_providers():
+    if provider not in (Provider.AUTO, Provider.TENSORRT) or Provider.TENSORRT not in installed_providers():
         return None
-    precision = networks.precision or PRECISIONS[Provider.TENSORRT][0]
-    for name in names:
+    precision = precision or PRECISIONS[Provider.TENSORRT][0]
+    for folder, name in graphs:
         engines = engines_of(read_graph(folder, name, graph_encoding(Provider.TENSORRT, precision))[0], precision)
         if not any(engines.glob("*.engine")):
             return Finding("engine cache", "fault", f"{engines} holds no engine", _PREPARE)
@@ -86,3 +113,17 @@ def _map(path: Path) -> Finding:
             return Finding("map", "ok", f"{lidar_map.file.point_count:,} points, and every checksum is right")
     except EdgeposeError as error:
         return Finding("map", "fault", str(error), "Copy the map again, or make it with `edgepose map build`.")
+
+
+def _keyframes(path: Path) -> Finding:
+    from edgepose.maps.keyframe_file import Keyframes
+
+    try:
+        with Keyframes(path) as keyframes:
+            for number in range(len(keyframes)):
+                keyframes.record(number)
+            return Finding("keyframes", "ok", f"{len(keyframes):,}, and every checksum is right")
+    except EdgeposeError as error:
+        return Finding(
+            "keyframes", "fault", str(error), "Copy them again, or make them with `edgepose keyframes build`."
+        )

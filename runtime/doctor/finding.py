@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
+Level = Literal["ok", "warning", "fault"]  # A fault stops the service, or makes its poses late or wrong.
+
 
 @dataclass(frozen=True)
 class Finding:
     check: str
-    level: Literal["ok", "warning", "fault"]  # A fault stops the service, or makes its poses late or wrong.
+    level: Level
     found: str
     fix: str | None = None

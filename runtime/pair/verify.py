@@ -13,6 +13,7 @@ from edgepose.runtime.status import Reason
 
 _MIN_LEAD = 1.5  # times the breadth of a rival
 _RIVAL_RAD = np.radians(3.0)
+_MOSTLY, _LOOSE = 0.7, 2.5
 _MAX_SIGMA_RAD = np.radians(2.0)
 
 _INFLATION, _CONFUSED_INFLATION = 6.0, 0.6  # Neighbouring patches share their errors.
@@ -39,7 +40,9 @@ def verify(
         return Estimate(reason=Reason.NO_MATCH, evidence=evidence)
     if any(is_rival(alignment, other) and _MIN_LEAD * other.support.breadth > support.breadth for other in others):
         return Estimate(reason=Reason.AMBIGUOUS, evidence=evidence)
-    if not is_firm(covariance, max_sigma_m):
+    # Guessed ranges and a loose fit together can make a wall seen from one side pass for one seen from another.
+    unheld = matches.source.is_measured and _guessed_share(alignment) > _MOSTLY and alignment.leniency > _LOOSE
+    if unheld or not is_firm(covariance, max_sigma_m):
         return Estimate(reason=Reason.NO_GRIP, evidence=evidence)
     return Estimate(alignment.pose, covariance, evidence=evidence)
 
@@ -53,11 +56,14 @@ def is_rival(alignment: Alignment, other: Alignment) -> bool:
     return alignment.angle_to(other.pose) > _RIVAL_RAD
 
 
+def _guessed_share(alignment: Alignment) -> float:
+    return float(np.mean(alignment.matches.rays.spreads[alignment.inliers] > 0.99 * FILLED_SPREAD))
+
+
 def _covariance(alignment: Alignment) -> Floats:
     anchor, range_m = alignment.matches.source.anchor, alignment.usual_range_m
     # Ranges that were only filled in from measured ones share their errors, which tells if few of those are seen.
-    filled = np.mean(alignment.matches.rays.spreads[alignment.inliers] > 0.99 * FILLED_SPREAD)
-    unscaled = max(anchor.scale_spread, FILLED_SPREAD * float(filled) ** 4) * np.append(
+    unscaled = max(anchor.scale_spread, FILLED_SPREAD * _guessed_share(alignment) ** 4) * np.append(
         alignment.pose.position - anchor.world_from_camera.position, np.zeros(3)
     )
     floor = _FLOOR_RAD**2 + (_SHAPE_SHARE / range_m) ** 2 * (unscaled @ unscaled)

@@ -67,3 +67,8 @@ def test_one_pose_may_be_typed_or_be_a_file(tmp_path, text):
     (tmp_path / "pose.txt").write_text(f"# the mount\n{text.strip('[]')}\n")
     for given in (text, str(tmp_path / "pose.txt")):
         assert read_one_pose(given).position.tolist() == [1, 2, -3]
+
+
+def test_one_pose_without_a_stamp_keeps_its_headers_order(tmp_path):
+    (tmp_path / "pose.csv").write_text("x,y,z,qw,qx,qy,qz\n1,2,3,1,0,0,0\n")
+    assert read_one_pose(str(tmp_path / "pose.csv")).quaternion.tolist() == [0, 0, 0, 1]

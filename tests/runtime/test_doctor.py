@@ -31,6 +31,13 @@ def test_a_prepared_set_up_is_healthy_and_then_its_faults_are_found(world, tmp_p
     assert [findings[check]["level"] for check in ("map", "providers", "kernel cache")] == ["fault", "fault", "warning"]
 
 
+def test_a_missing_backbone_is_a_fault_only_if_the_config_needs_it(tmp_path):
+    (tmp_path / "service.toml").write_text('[cabin]\nreference = "absent"')
+    assert doctor(EDGEPOSE_CACHE=str(tmp_path))["backbone"]["level"] == "warning"
+    findings = doctor(tmp_path / "service.toml", EDGEPOSE_CACHE=str(tmp_path))
+    assert findings["backbone"]["level"] == findings["camera"]["level"] == "fault"
+
+
 def test_a_mixed_install_is_a_fault(tmp_path):
     (tmp_path / "onnxruntime_gpu-1.20.0.dist-info").mkdir()
     (tmp_path / "onnxruntime_gpu-1.20.0.dist-info" / "METADATA").write_text("Name: onnxruntime-gpu\nVersion: 1.20.0\n")
