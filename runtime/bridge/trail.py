@@ -20,7 +20,8 @@ class Trail:
         self._since.clear()
 
     def keep(self, node: Node) -> None:
-        self._since.append(node)
+        if self._station:
+            self._since.append(node)
 
     def reach(self, node: Node) -> Station | None:
         """Keeps the frame, and links the station to it: directly if it can, or else through the frames in between."""

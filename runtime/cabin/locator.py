@@ -59,28 +59,35 @@ class CabinLocator:
 
     def _measure(self, picture: Picture, search: bool) -> Estimate:
         node, attempt = Node(picture, self.network), Attempt(picture, _FOLLOWING_ROUNDS)
-        bridged = self._trail.reach(node) if self._away else None
-        start = bridged.pose if bridged else self._last and self._last.moved(self._step)
-        if start and (not bridged or self._source.promise(picture, start) > _GLIMPSE):
-            attempt.converge(self._source, start, NEAR)
-        if not attempt.found and not bridged and search:
-            attempt.max_rounds = _ROUNDS
-            if not attempt.find(self._source, self.network) and not self._away:
-                bridged = self._trail.reach(node)
-        elif not attempt.found and not self._away:
-            self._trail.keep(node)
+        was_away, self._away = self._away, False
+        bridged = self._trail.reach(node) if was_away else None
+        if bridged is None:
+            self._against_the_reference(attempt, search)
+        elif self._source.promise(picture, bridged.pose) > _GLIMPSE:
+            attempt.converge(self._source, bridged.pose, NEAR)
 
-        estimate, self._away = attempt.verified(MAX_SIGMA_M), False
+        estimate = attempt.verified(MAX_SIGMA_M)
         if estimate.pose and estimate.covariance is not None:
-            self._trail.restart(
-                Station(node, estimate.pose, estimate.covariance, attempt.best) if self._bridge else None
-            )
-        elif bridged:
-            # If the reference should be in view and is not, the frames have followed something that moved.
-            self._away = self._source.promise(picture, bridged.pose) < _IN_VIEW and is_firm(
-                bridged.covariance, MAX_SIGMA_M
-            )
-            if self._away:
-                return Estimate(bridged.pose, bridged.covariance, evidence=PairEvidence(links=bridged.links))
+            if self._bridge:
+                self._trail.restart(Station(node, estimate.pose, estimate.covariance, attempt.best))
+            return estimate
+        if search and not was_away:
+            bridged = self._trail.reach(node)
+        elif not was_away:
+            self._trail.keep(node)
+        return (bridged and self._accept(bridged)) or estimate
+
+    def _against_the_reference(self, attempt: Attempt, search: bool) -> None:
+        followed = self._last is not None and attempt.converge(self._source, self._last.moved(self._step), NEAR)
+        if search and not followed:
+            attempt.max_rounds = _ROUNDS
+            attempt.find(self._source, self.network)
+
+    def _accept(self, bridged: Station) -> Estimate | None:
+        """If the reference should be in view and is not, the frames have followed something that moved."""
+        out_of_view = self._source.promise(bridged.node.picture, bridged.pose) < _IN_VIEW
+        self._away = out_of_view and is_firm(bridged.covariance, MAX_SIGMA_M)
+        if not self._away:
             self._trail.restart(None)
-        return estimate
+            return None
+        return Estimate(bridged.pose, bridged.covariance, evidence=PairEvidence(links=bridged.links))

@@ -63,9 +63,8 @@ def _guessed_share(alignment: Alignment) -> float:
 def _covariance(alignment: Alignment) -> Floats:
     anchor, range_m = alignment.matches.source.anchor, alignment.usual_range_m
     # Ranges that were only filled in from measured ones share their errors, which tells if few of those are seen.
-    unscaled = max(anchor.scale_spread, FILLED_SPREAD * _guessed_share(alignment) ** 4) * np.append(
-        alignment.pose.position - anchor.world_from_camera.position, np.zeros(3)
-    )
+    scale_spread = max(anchor.scale_spread, FILLED_SPREAD * _guessed_share(alignment) ** 4)
+    unscaled = scale_spread * np.append(alignment.pose.position - anchor.world_from_camera.position, np.zeros(3))
     floor = _FLOOR_RAD**2 + (_SHAPE_SHARE / range_m) ** 2 * (unscaled @ unscaled)
     fitted = alignment.fit.covariance
     # How much less sure the turn is for the shift being unknown: a narrow view can hardly tell the two apart.

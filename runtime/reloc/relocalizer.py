@@ -102,8 +102,5 @@ class Relocalizer:
         """Of a pose with much support, or that two keyframes agree on."""
         attempt.max_rounds = min(attempt.rounds + _ROUNDS_EACH, rounds)
         attempt.converge(self.source(number), start)
-        return (
-            attempt.best is not None
-            and bool(attempt.found)
-            and (attempt.best.support.breadth >= _SURE or attempt.is_seconded)
-        )
+        best = attempt.best
+        return best is not None and best.support.is_enough and (best.support.breadth >= _SURE or attempt.is_seconded)
