@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from edgepose.maps.recordings import open_recording as open_recording
+    from edgepose.maps.cloud_files import read_cloud as read_cloud
+    from edgepose.maps.build import build_map as build_map
     from edgepose.runtime.bridge.pairing import relate as relate
     from edgepose.runtime.bridge.pairing import Pairing as Pairing
     from edgepose.maps.keyframe_file import Keyframes as Keyframes
@@ -61,9 +64,12 @@ _HOMES = {
     "Status": "runtime.status",
     "Subscriber": "runtime.service.subscriber",
     "Tracker": "runtime.lidar.tracker",
+    "build_map": "maps.build",
     "enroll_cabin": "runtime.cabin.enrolment",
+    "open_recording": "maps.recordings",
     "read_cabin_reference": "maps.cabin_reference",
     "read_camera": "maps.camera_file",
+    "read_cloud": "maps.cloud_files",
     "read_poses": "maps.pose_file",
     "relate": "runtime.bridge.pairing",
 }

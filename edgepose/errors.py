@@ -21,3 +21,11 @@ def blame(path: Path, *also: type[Exception]) -> Iterator[None]:
         raise EdgeposeError(f"{path}: not UTF-8 text") from error
     except expected as error:
         raise EdgeposeError(f"{path}: {error}") from error
+
+
+@contextmanager
+def needing_extra(extra: str, what: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise EdgeposeError(f"{what} needs {error.name}: install edgepose with its [{extra}] extra") from error

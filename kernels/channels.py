@@ -5,7 +5,7 @@ import numpy as np
 
 from edgepose.kernels.arrays import Bools, Floats, Image, Ints
 from edgepose.kernels.jit import f32, inline, kernel
-from edgepose.kernels.voxels import VOXEL_M
+from edgepose.kernels.tiles import VOXEL_M
 from edgepose.kernels.zbuffer import MapView
 
 IMAGE_CHANNELS, MAP_CHANNELS = 4, 8

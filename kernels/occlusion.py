@@ -6,7 +6,7 @@ import numpy as np
 
 from edgepose.kernels.arrays import Ints
 from edgepose.kernels.jit import kernel
-from edgepose.kernels.voxels import VOXEL_M
+from edgepose.kernels.tiles import VOXEL_M
 from edgepose.kernels.zbuffer import MapView
 
 _MAX_REACH_PX = 7

@@ -1,36 +1,10 @@
 """Thins point clouds to one point a voxel, and sorts them into tiles."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from edgepose.kernels.arrays import Floats, Ints
 from edgepose.kernels.jit import inline, kernel
-
-VOXEL_M = 0.1
-TILE_VOXEL_BITS = 8
-TILE_M = VOXEL_M * 2**TILE_VOXEL_BITS
-TILE_AXIS_BITS = 13
-MAX_REACH_M = TILE_M * (2 ** (TILE_AXIS_BITS - 1) - 1)  # from the origin, along each axis
-VOXEL_KEY_BITS = 3 * TILE_VOXEL_BITS
-
-
-@dataclass(frozen=True)
-class Cloud:
-    points: Floats  # (n, 3), metres
-    intensity: Floats | None = None  # (n,), in any unit
-
-
-def tile_keys(tiles: Ints) -> Ints:
-    """One sortable number for each tile's (..., 3) index."""
-    x, y, z = np.moveaxis(tiles.astype(np.int64) + 2 ** (TILE_AXIS_BITS - 1), -1, 0)
-    return (x << TILE_AXIS_BITS | y) << TILE_AXIS_BITS | z
-
-
-def tile_corner(key: int) -> Floats:
-    """Where the tile with that key begins, in metres from the origin."""
-    fields = np.array([key >> 2 * TILE_AXIS_BITS, key >> TILE_AXIS_BITS, key]) & 2**TILE_AXIS_BITS - 1
-    return (fields - 2 ** (TILE_AXIS_BITS - 1)) * TILE_M
+from edgepose.kernels.tiles import TILE_AXIS_BITS, TILE_VOXEL_BITS, VOXEL_KEY_BITS, VOXEL_M
 
 
 @inline

@@ -21,20 +21,25 @@ def check_writable(path: Path) -> None:
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """The file takes the place of `path` only when the block ends without an error."""
+def atomic_path(path: Path) -> Iterator[Path]:
+    """A name to write to. That file takes the place of `path` only when the block ends without an error."""
     check_writable(path)
     with blame(path):
         target = path.resolve()
-        partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+        partial = target.with_name(f".{target.stem}.{secrets.token_hex(4)}.partial{path.suffix}")
         try:
-            with partial.open("xb") as file:
-                yield file
-                file.flush()
+            yield partial
+            with partial.open("rb") as file:
                 os.fsync(file.fileno())
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    with atomic_path(path) as partial, partial.open("xb") as file:
+        yield file
 
 
 def write_bytes(path: Path, content: bytes) -> None:

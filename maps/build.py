@@ -2,70 +2,85 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import numpy as np
 
-from edgepose.errors import EdgeposeError
-from edgepose.kernels.arrays import Floats, Ints
-from edgepose.kernels.voxels import MAX_REACH_M, TILE_M, VOXEL_KEY_BITS, Cloud, sum_by_key, tile_corner, voxel_keys
+from edgepose.errors import blame
+from edgepose.kernels.arrays import Bools, Floats, Ints
+from edgepose.kernels.cloud import Cloud
+from edgepose.kernels.jit import kernel
+from edgepose.kernels.tiles import MAX_REACH_M, TILE_M, VOXEL_KEY_BITS, tile_corner
+from edgepose.maps.atomic import check_writable
+from edgepose.maps.coordinates import is_same_system
 from edgepose.maps.tile_file import COARSE, DETAIL, STEP_M, Block, block_keys, write_tile_file
+from edgepose.maps.voxel_runs import VoxelRuns
 
-MAX_VOXELS = 100_000_000
+_LEVELS = np.arange(1, 256) / 256
 
 
-def build_map(clouds: Iterable[Cloud], out: Path) -> int:
+def build_map(clouds: Iterable[Cloud], file: str | PathLike[str]) -> int:
     """Write the mean of the points in each voxel, and return how many voxels that is. Clouds share one frame."""
-    origin, has_intensity = None, True
-    parts: list[tuple[Ints, Floats]] = []
-    for cloud in clouds:
-        finite = np.isfinite(cloud.points).all(axis=1)
-        if not finite.any():
-            continue
+    check_writable(out := Path(file))
+    origin, has_intensity, crs = None, True, ""
+    with blame(out), TemporaryFile(dir=out.resolve().parent) as scratch:
+        runs = VoxelRuns(scratch)
+        for cloud in clouds:
+            finite = np.isfinite(cloud.points @ np.ones(3, cloud.points.dtype))
+            if not finite.any():
+                continue
+            if origin is None:
+                origin = np.round(np.median(cloud.points[finite][::97].astype(np.float64), axis=0) / TILE_M) * TILE_M
+            if crs and cloud.crs and not is_same_system(crs, cloud.crs):
+                raise ValueError("its sources are in different coordinate systems; project them into one")
+            has_intensity, crs = has_intensity and cloud.intensity is not None, crs or cloud.crs or ""
+            runs.add(_rows(cloud, slice(None) if finite.all() else finite, origin))
         if origin is None:
-            origin = np.round(np.median(cloud.points[finite][::97].astype(np.float64), axis=0) / TILE_M) * TILE_M
-        has_intensity &= cloud.intensity is not None
-        rows = np.ones((np.count_nonzero(finite), 5))  # x, y, z, intensity, count
-        rows[:, :3] = cloud.points[finite] - origin
-        if cloud.intensity is not None:
-            rows[:, 3] = np.nan_to_num(cloud.intensity[finite], posinf=0, neginf=0)
-        if np.abs(rows[:, :3]).max() > MAX_REACH_M:
-            raise EdgeposeError(f"{out}: points lie over {MAX_REACH_M / 1000:.0f} km apart, which one map cannot hold")
-        parts.append(sum_by_key(voxel_keys(rows), rows))
-        # Merging only when the rest has outgrown the first part keeps the total work near-linear.
-        if sum(len(keys) for keys, _ in parts) > 2 * len(parts[0][0]):
-            parts = [_merged(parts, out)]
-    if origin is None:
-        raise EdgeposeError(f"{out}: the sources hold no finite point")
+            raise ValueError("the sources hold no finite point")
+        runs.flush()
 
-    keys, sums = _merged(parts, out)
-    sums /= sums[:, 4:].copy()
-    has_intensity &= bool(np.ptp(sums[:, 3]) > 1e-9 * np.abs(sums[:, 3]).max())
-    write_tile_file(out, origin, has_intensity, _blocks(keys, sums[:, :3], _ranks(sums[:, 3])))
-    return len(keys)
+        sample = runs.intensities
+        has_intensity &= bool(np.ptp(sample) > 1e-9 * np.abs(sample).max())
+        edges, rng = np.quantile(sample[:: len(sample) // 200_000 + 1], _LEVELS), np.random.default_rng(0)
+        blocks = (
+            block
+            for keys, means in runs.merged()
+            for block in _blocks(keys, means[:, :3], _ranks(means[:, 3], edges), rng)
+        )
+        return write_tile_file(out, origin, has_intensity, blocks, crs)
 
 
-def _merged(parts: list[tuple[Ints, Floats]], out: Path) -> tuple[Ints, Floats]:
-    if len(parts) > 1:
-        parts = [sum_by_key(np.concatenate([keys for keys, _ in parts]), np.concatenate([sums for _, sums in parts]))]
-    if len(parts[0][0]) > MAX_VOXELS:
-        raise EdgeposeError(f"{out}: over {MAX_VOXELS:,} voxels; split the area into several maps")
-    return parts[0]
+def _rows(cloud: Cloud, kept: Bools | slice, origin: Floats) -> Floats:
+    points = cloud.points[kept]
+    rows = np.ones((len(points), 5))  # x, y, z, intensity, count
+    np.subtract(points, origin, out=rows[:, :3])
+    if max(rows.max(), -rows.min()) > MAX_REACH_M:
+        raise ValueError(f"points lie over {MAX_REACH_M / 1000:.0f} km apart, which one map cannot hold")
+    if cloud.intensity is not None:
+        rows[:, 3] = np.nan_to_num(cloud.intensity[kept], posinf=0, neginf=0)
+    return rows
 
 
-def _ranks(intensity: Floats) -> Ints:
+@kernel
+def _ranks(intensity: Floats, edges: Floats) -> Ints:
     """Each value's rank, from 0 to 255, so that no sensor's unit or gain curve matters."""
-    edges = np.quantile(intensity[:: len(intensity) // 200_000 + 1], np.arange(1, 256) / 256)
-    return ((np.searchsorted(edges, intensity, "left") + np.searchsorted(edges, intensity, "right")) // 2).astype(
-        np.uint8
-    )
+    ranks = np.empty(len(intensity), np.uint8)
+    for i in range(len(ranks)):
+        below = not_above = 0
+        for bit in range(7, -1, -1):
+            below += (edges[below + (1 << bit) - 1] < intensity[i]) << bit
+            not_above += (edges[not_above + (1 << bit) - 1] <= intensity[i]) << bit
+        ranks[i] = (below + not_above) // 2
+    return ranks
 
 
-def _blocks(keys: Ints, points: Floats, intensity: Ints) -> Iterator[tuple[int, Block]]:
+def _blocks(keys: Ints, points: Floats, intensity: Ints, rng: np.random.Generator) -> Iterator[tuple[int, Block]]:
     # One point of each 2x2x2 block of voxels is coarse. Drawing it at random keeps surfaces where they are.
     starts = np.flatnonzero(np.diff(keys >> 3, prepend=-1))
     levels = np.full(len(keys), DETAIL, np.uint8)
-    levels[np.random.default_rng(0).integers(starts, np.append(starts[1:], len(keys)))] = COARSE
+    levels[rng.integers(starts, np.append(starts[1:], len(keys)))] = COARSE
 
     bounds = np.flatnonzero(np.diff(keys >> VOXEL_KEY_BITS, prepend=-1, append=-1))
     for start, end in pairwise(bounds):

@@ -1,50 +1,45 @@
-"""Reads and writes a camera's calibration, as ROS camera_info YAML."""
+"""Reads one camera's calibration, and writes one as ROS camera_info YAML."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from edgepose.errors import blame
 from edgepose.kernels.camera import Camera, Lens
 from edgepose.maps.atomic import write_bytes
+from edgepose.maps.calibration import read_calibrations
 
-MAX_BYTES = 100_000
 _MODEL_OF_LENS: dict[Lens, str] = {
     "radial-tangential": "plumb_bob",
     "rational": "rational_polynomial",
     "fisheye": "equidistant",
 }
-_LENS_OF_MODEL: dict[str, Lens] = {model: lens for lens, model in _MODEL_OF_LENS.items()} | {"fisheye": "fisheye"}
+_MAX_OFF_CENTRE = 0.15  # of the image's size
 
 
-def read_camera(file: str | PathLike[str]) -> Camera:
-    """The raw camera: rectification and projection matrices are not applied."""
-    path = Path(file)
-    with blame(path, yaml.YAMLError, RecursionError, OverflowError):
-        if path.stat().st_size > MAX_BYTES:
-            raise ValueError(f"over {MAX_BYTES:,} bytes, which is too large for a calibration")
-        try:
-            fields = yaml.load(path.read_text("utf-8-sig").lower(), yaml.BaseLoader)
-        except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise ValueError(f"line {line}: not ROS camera_info YAML: {error.problem}") from error
-        if not isinstance(fields, dict):
-            raise ValueError("not a ROS camera_info calibration, which has keys such as camera_matrix")
-
-        (width,), (height,) = _numbers(fields, "image_width", 1), _numbers(fields, "image_height", 1)
-        fx, skew, cx, below, fy, cy, *last_row = _numbers(fields, "camera_matrix", 9)
-        if abs(skew) > 1e-3 * abs(fx) or below or last_row != [0, 0, 1]:
-            raise ValueError("camera_matrix must be [fx, 0, cx, 0, fy, cy, 0, 0, 1]")
-        model = fields.get("distortion_model") or "plumb_bob"
-        lens = _LENS_OF_MODEL.get(model) if isinstance(model, str) else None
-        if lens is None:
-            raise ValueError(f"distortion_model must be one of {', '.join(_LENS_OF_MODEL)}")
-        distortion = tuple(_numbers(fields, "distortion_coefficients"))
-        if lens != "fisheye" and not any(distortion):
-            lens, distortion = "pinhole", ()
-        return Camera(int(width), int(height), fx, fy, cx, cy, lens, distortion)
+def read_camera(file: str | PathLike[str], size: tuple[int, int] | None = None) -> Camera:
+    """`FILE:NAME` picks one of several. `size` is the images' width and height, for a file that does not say."""
+    path, name = Path(file), ""
+    if not path.exists() and ":" in path.name:
+        stem, _, name = path.name.rpartition(":")
+        path = path.with_name(stem or path.name)
+    calibrations = read_calibrations(path)
+    with blame(path):
+        chosen = [each for each in calibrations if name.lower() in ("", each.name.lower())]
+        if len({each.camera for each in chosen}) != 1:
+            names = ", ".join(each.name for each in calibrations)
+            raise ValueError(f"holds the cameras {names}; name one, as in {path.name}:{calibrations[0].name}")
+        camera = chosen[0].camera
+        if chosen[0].has_size:
+            return camera
+        if size is None:
+            raise ValueError("does not give the image's size; add image_width and image_height, in ROS's format")
+        if max(abs(camera.cx / size[0] - 0.5), abs(camera.cy / size[1] - 0.5)) > _MAX_OFF_CENTRE:
+            likely = f"{2 * camera.cx:.0f}x{2 * camera.cy:.0f}"
+            raise ValueError(f"is for images of about {likely}, but these are {size[0]}x{size[1]}")
+        return replace(camera, width=size[0], height=size[1])
 
 
 def write_camera(path: Path, camera: Camera) -> None:
@@ -58,16 +53,3 @@ def write_camera(path: Path, camera: Camera) -> None:
         "distortion_coefficients": {"rows": 1, "cols": len(distortion), "data": list(map(float, distortion))},
     }
     write_bytes(path, yaml.safe_dump(fields, sort_keys=False, default_flow_style=None).encode())
-
-
-def _numbers(fields: dict[str, Any], key: str, count: int | None = None) -> list[float]:
-    if key not in fields:
-        raise ValueError(f"{key} is missing; edgepose reads ROS camera_info YAML")
-    value = fields[key].get("data") if isinstance(fields[key], dict) else fields[key]
-    try:
-        numbers = [float(item) for item in (value if isinstance(value, list) else [value])]
-    except (TypeError, ValueError):
-        raise ValueError(f"{key} holds something that is not a number") from None
-    if count is not None and len(numbers) != count:
-        raise ValueError(f"{key} has {len(numbers)} numbers, not {count}")
-    return numbers

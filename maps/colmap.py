@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -10,7 +11,6 @@ import numpy as np
 from edgepose.errors import EdgeposeError, blame
 from edgepose.kernels.camera import Camera, Lens
 from edgepose.kernels.pose import Pose
-from edgepose.maps.posed_images import CalibratedImage
 
 # In the order of their numbers in a binary file: name, parameters, focal lengths, lens, and its coefficients.
 _MODELS: tuple[tuple[str, int, int, Lens | None, int], ...] = (
@@ -31,6 +31,13 @@ _MAX_NAME_BYTES = 4096
 _Row = tuple[list[float], int, str]  # an image's seven numbers, camera and name
 
 
+@dataclass(frozen=True)
+class CalibratedImage:
+    path: Path
+    camera: Camera
+    world_from_camera: Pose
+
+
 def read_colmap(model: Path, images: Path) -> list[CalibratedImage]:
     """By name. `model` holds the files, or holds `0` or `sparse/0` with them."""
     places = (
@@ -40,10 +47,8 @@ def read_colmap(model: Path, images: Path) -> list[CalibratedImage]:
     if cameras_path is None:
         raise EdgeposeError(f"{model}: not a COLMAP model, which has cameras.bin or cameras.txt")
     images_path, binary = cameras_path.with_stem("images"), cameras_path.suffix == ".bin"
-    with blame(cameras_path):
-        cameras = dict(_binary_cameras(cameras_path) if binary else _text_cameras(cameras_path))
-    found = []
-    with blame(images_path):
+    cameras, found = read_colmap_cameras(cameras_path), []
+    with blame(images_path, OverflowError):
         for (w, x, y, z, *position), camera, name in (
             _binary_images(images_path) if binary else _text_images(images_path)
         ):
@@ -56,6 +61,11 @@ def read_colmap(model: Path, images: Path) -> list[CalibratedImage]:
         if not found:
             raise ValueError("holds no image")
     return sorted(found, key=lambda image: image.path)
+
+
+def read_colmap_cameras(path: Path) -> dict[int, Camera]:
+    with blame(path):
+        return dict(_binary_cameras(path) if path.suffix == ".bin" else _text_cameras(path))
 
 
 def _camera(name: str, width: int, height: int, values: list[float]) -> Camera:

@@ -11,8 +11,8 @@ import numpy as np
 from edgepose.errors import EdgeposeError, blame
 from edgepose.kernels.arrays import Floats
 from edgepose.kernels.camera import Camera
+from edgepose.maps.colmap import CalibratedImage
 from edgepose.maps.image_files import SUFFIXES, decode_image, stamp_of
-from edgepose.maps.posed_images import CalibratedImage
 
 _LEAST_KNOWN_SHARE = 0.01
 _STAMP_TOLERANCE_S = 0.02

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 from edgepose.kernels.arrays import Image
 from edgepose.kernels.camera import Camera
+from edgepose.kernels.cloud import Cloud
 from edgepose.kernels.pose import Pose
-from edgepose.kernels.voxels import Cloud
 from edgepose.maps.build import build_map
 from edgepose.maps.camera_file import read_camera, write_camera
 from edgepose.maps.cloud_files import read_cloud

@@ -9,6 +9,7 @@ import numpy as np
 from edgepose.errors import EdgeposeError, blame
 from edgepose.kernels.arrays import Image
 from edgepose.maps.atomic import write_bytes
+from edgepose.maps.pose_file import in_seconds
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".ppm", ".tif", ".tiff", ".webp")
 MAX_BYTES = 256 << 20
@@ -32,7 +33,7 @@ def list_images(folder: Path) -> dict[float, Path]:
 
 def stamp_of(stem: str) -> float | None:
     try:
-        return float(stem) if math.isfinite(float(stem)) else None
+        return in_seconds(float(stem)) if math.isfinite(float(stem)) else None
     except ValueError:
         return None
 
@@ -40,9 +41,17 @@ def stamp_of(stem: str) -> float | None:
 def read_image(path: Path, size: tuple[int, int] | None = None) -> Image:
     """8-bit BGR, as the sensor saw it: a calibration, whose `size` it must have, knows nothing of EXIF rotation."""
     with blame(path, cv2.error):
-        image = decode_image(path, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
-        if size and image.shape[1::-1] != size:
-            raise ValueError(f"is {image.shape[1]}x{image.shape[0]}, but the calibration is for {size[0]}x{size[1]}")
+        return check_size(decode_image(path, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION), size)
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    height, width = read_image(path).shape[:2]
+    return width, height
+
+
+def check_size(image: Image, size: tuple[int, int] | None) -> Image:
+    if size and image.shape[1::-1] != size:
+        raise ValueError(f"is {image.shape[1]}x{image.shape[0]}, but the calibration is for {size[0]}x{size[1]}")
     return image
 
 

@@ -10,7 +10,7 @@ from edgepose.kernels.arrays import Floats, Ints
 from edgepose.kernels.camera import Camera
 from edgepose.kernels.occlusion import close_surfaces
 from edgepose.kernels.pose import Pose
-from edgepose.kernels.voxels import MAX_REACH_M, TILE_M, VOXEL_M, tile_keys
+from edgepose.kernels.tiles import MAX_REACH_M, TILE_M, VOXEL_M, tile_keys
 from edgepose.kernels.zbuffer import MapView, draw_points, new_buffer, projection_matrix
 from edgepose.maps.tile_cache import TileCache
 from edgepose.maps.tile_file import COARSE, DETAIL, STEP_M, TileFile, block_keys
@@ -68,6 +68,17 @@ class LidarMap:
         """Start to read what `camera` could see from anywhere near `position`."""
         return self.cache.prefetch(
             lambda: self._blocks_near(position, _detail_range_m(camera), _LOOK_AHEAD_M)[0].tolist()
+        )
+
+    def points_around(self, positions: Floats, most: int) -> Floats:
+        """About `most` of the coarse points that can be seen from these positions."""
+        blocks: dict[int, Floats] = {}
+        for position in np.unique(np.rint(positions / TILE_M), axis=0) * TILE_M:
+            numbers, corners = self._blocks_near(position, -1.0, 0.0)
+            blocks |= dict(zip(numbers.tolist(), corners + position, strict=True))
+        step = self.file.points_in(list(blocks)) // most + 1
+        return np.concatenate(
+            [np.empty((0, 3)), *(c + STEP_M * self.file.read(n).xyz.T[::step] for n, c in blocks.items())]
         )
 
     def road_height(self, position: Floats) -> float | None:

@@ -7,12 +7,18 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+
 from edgepose.errors import blame
 from edgepose.kernels.pose import Pose
 from edgepose.maps.atomic import write_bytes
 
 MAX_BYTES = 200 << 20
 STAMP_TOLERANCE_S = 0.002
+MAX_GAP_S, _MAX_BEYOND_S = 0.25, 0.05
+_NANOSECONDS_FROM = 1e17
+_SAME_POSE = 0.15  # metres and radians. Estimators can write one stamp twice, as they refine it.
+_KITTI = ("",) * 12
 _ONE_POSE_BYTES = 10_000
 _COLUMNS = ("stamp", "tx", "ty", "tz", "qx", "qy", "qz", "qw")
 _NUMBER = re.compile(r"[-+]?\.?\d[\d.eE+-]*")
@@ -32,9 +38,24 @@ class Trajectory:
         nearest = min(self._stamps[max(after - 1, 0) : after + 1], key=lambda near: abs(near - stamp), default=math.inf)
         return self.poses[nearest] if abs(nearest - stamp) <= STAMP_TOLERANCE_S else None
 
+    def between(self, stamp: float) -> Pose | None:
+        """As `at`, or else on the line through two poses within `MAX_GAP_S`, and a little past either end."""
+        if (pose := self.at(stamp)) or len(self._stamps) < 2:
+            return pose
+        after = min(max(bisect.bisect_left(self._stamps, stamp), 1), len(self._stamps) - 1)
+        start, end = self._stamps[after - 1], self._stamps[after]
+        if end - start > MAX_GAP_S or max(start - stamp, stamp - end) > min(_MAX_BEYOND_S, end - start):
+            return None
+        return self.poses[start].moved(self.poses[start].step_to(self.poses[end]) * (stamp - start) / (end - start))
+
+
+def in_seconds(stamp: float) -> float:
+    """EuRoC and many others count nanoseconds since 1970."""
+    return stamp / 1e9 if stamp > _NANOSECONDS_FROM else stamp
+
 
 def read_poses(file: str | PathLike[str]) -> Trajectory:
-    """Fields may be parted by spaces, tabs, commas or semicolons. A header may reorder them, or add others."""
+    """TUM, EuRoC, KITTI or CSV. A header may reorder the columns, or add others."""
     path, poses, titled = Path(file), dict[float, Pose](), False
     header: Sequence[str] = _COLUMNS
     with blame(path):
@@ -46,9 +67,13 @@ def read_poses(file: str | PathLike[str]) -> Trajectory:
                 if fields and (
                     poses or sum(bool(_NUMBER.fullmatch(field)) for field in fields) > max(len(fields) / 2, 3)
                 ):
-                    stamp, pose = _parse(fields, header)
+                    if not poses and header is _COLUMNS and len(fields) == len(_KITTI):
+                        header = _KITTI
+                    stamp, pose = (
+                        (float(len(poses)), _parse_matrix(fields)) if header is _KITTI else _parse(fields, header)
+                    )
                     earlier = poses.setdefault(stamp, pose)
-                    if earlier is not pose and (earlier.matrix != pose.matrix).any():
+                    if earlier is not pose and max(earlier.distance_to(pose)) > _SAME_POSE:
                         raise ValueError(f"a second, different pose for the stamp {stamp}")
                 elif not poses:
                     titled |= bool(fields)
@@ -56,8 +81,30 @@ def read_poses(file: str | PathLike[str]) -> Trajectory:
             except ValueError as error:
                 raise ValueError(f"line {number}: {error}") from None
         if titled and not poses:
-            raise ValueError(f"no line has the form `{' '.join(_COLUMNS)}`")
-    return Trajectory(poses)
+            raise ValueError(f"no line has the form `{' '.join(_COLUMNS)}`, or KITTI's 12 numbers")
+    return Trajectory(_with_times(poses, path.with_stem(f"{path.stem}_times")) if header is _KITTI else poses)
+
+
+def _with_times(poses: dict[float, Pose], times: Path) -> dict[float, Pose]:
+    if not times.is_file():
+        return poses
+    with blame(times):
+        stamps = list(map(float, times.read_text("utf-8-sig").split()))
+        if len(set(stamps)) != len(poses) or len(stamps) != len(poses) or not all(map(math.isfinite, stamps)):
+            raise ValueError(f"does not hold a stamp of its own for each of the {len(poses)} poses")
+    return dict(zip(stamps, poses.values(), strict=True))
+
+
+def _parse_matrix(fields: list[str]) -> Pose:
+    if len(fields) != len(_KITTI):
+        raise ValueError(f"{len(fields)} fields, but a KITTI row has 12")
+    pose = Pose.from_matrix(np.array(fields, float).reshape(3, 4))
+    is_small = np.abs(pose.rotation).max() < 2 and np.isfinite(pose.position).all()
+    if not (
+        is_small and np.abs(pose.rotation @ pose.rotation.T - np.eye(3)).max() < 0.02 < np.linalg.det(pose.rotation)
+    ):
+        raise ValueError("12 numbers that are not a KITTI pose: three rows of a rotation and a position")
+    return Pose.from_quaternion(pose.position, pose.quaternion)
 
 
 def read_one_pose(text: str) -> Pose:
@@ -101,7 +148,8 @@ def _split(text: str, columns: int = len(_COLUMNS)) -> list[str]:
 
 def _header(line: str) -> Sequence[str] | None:
     """The columns, in our names, or None for a line that does not name a quaternion's parts."""
-    words = _split(re.sub(r"\(.{0,20}?\)|\[.{0,20}?\]|[#_.]", "", line.lower()))
+    line = re.sub(r"\b([pq])_rs_(?:r_)?", r"\1", line.lower())  # EuRoC's names
+    words = _split(re.sub(r"\(.{0,20}?\)|\[.{0,20}?\]|[#_.]", "", line))
     names = ["stamp" if word == "t" or "time" in word else re.sub(r"^p?([xyz])$", r"t\1", word) for word in words]
     if not set(_COLUMNS[4:]) <= set(names):
         return None
@@ -122,4 +170,4 @@ def _parse(fields: list[str], header: Sequence[str]) -> tuple[float, Pose]:
         raise ValueError("a value is not finite")
     if abs(math.hypot(*values[3:]) - 1) > 0.02:
         raise ValueError(f"the quaternion has length {math.hypot(*values[3:]):.3g}, not 1")
-    return stamp, Pose.from_quaternion(values[:3], values[3:])
+    return in_seconds(stamp), Pose.from_quaternion(values[:3], values[3:])

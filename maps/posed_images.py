@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgepose.errors import EdgeposeError
-from edgepose.kernels.camera import Camera
 from edgepose.kernels.pose import Pose
 from edgepose.maps.image_files import list_images
 from edgepose.maps.pose_file import read_poses
@@ -17,17 +16,12 @@ class Frame:
     map_from_camera: Pose
 
 
-@dataclass(frozen=True)
-class CalibratedImage:
-    path: Path
-    camera: Camera
-    world_from_camera: Pose
-
-
 def list_posed_images(folder: Path, poses: Path) -> list[Frame]:
     """Those with a pose, in time order."""
     trajectory = read_poses(poses)
-    frames = [Frame(stamp, path, pose) for stamp, path in list_images(folder).items() if (pose := trajectory.at(stamp))]
+    frames = [
+        Frame(stamp, path, pose) for stamp, path in list_images(folder).items() if (pose := trajectory.between(stamp))
+    ]
     if not frames:
         raise EdgeposeError(f"{poses}: has no pose with the stamp of an image")
     return frames

@@ -12,7 +12,7 @@ import numpy as np
 
 from edgepose.errors import EdgeposeError, blame
 from edgepose.kernels.arrays import Floats, Ints
-from edgepose.kernels.voxels import TILE_M
+from edgepose.kernels.tiles import TILE_M, tile_corner
 from edgepose.maps.atomic import atomic_write
 
 MAGIC = b"EDGEPMAP"
@@ -40,8 +40,10 @@ def block_keys(tile_keys: Ints, level: int) -> Ints:
     return tile_keys << 1 | level
 
 
-def write_tile_file(path: Path, origin: Floats, has_intensity: bool, blocks: Iterable[tuple[int, Block]]) -> None:
-    """`blocks` come with their keys, in ascending order."""
+def write_tile_file(
+    path: Path, origin: Floats, has_intensity: bool, blocks: Iterable[tuple[int, Block]], crs: str = ""
+) -> int:
+    """`blocks` come with their keys, in ascending order. Returns the number of points."""
     keys, entries = [], []
     with atomic_write(path) as file:
         file.seek(_HEADER.size + _CRC.size)
@@ -51,13 +53,14 @@ def write_tile_file(path: Path, origin: Floats, has_intensity: bool, blocks: Ite
             entries.append((file.tell(), len(block.intensity), zlib.crc32(payload)))
             file.write(payload)
         index_offset = file.seek(-file.tell() % 8, os.SEEK_CUR)
-        index = np.array(keys, "<i8").tobytes() + np.array(entries, _ENTRY).tobytes()
+        index = np.array(keys, "<i8").tobytes() + np.array(entries, _ENTRY).tobytes() + crs.encode()
         file.write(index)
         points = sum(count for _, count, _ in entries)
         flags = _HAS_INTENSITY if has_intensity else 0
         header = _HEADER.pack(MAGIC, VERSION, flags, *origin, points, len(keys), index_offset, zlib.crc32(index))
         file.seek(0)
         file.write(header + _CRC.pack(zlib.crc32(header)))
+    return points
 
 
 class TileFile:
@@ -87,10 +90,19 @@ class TileFile:
         self.has_intensity = bool(flags & _HAS_INTENSITY)
         self._keys = np.frombuffer(self._mapped, "<i8", blocks, index_offset)
         self._entries = np.frombuffer(self._mapped, _ENTRY, blocks, index_offset + self._keys.nbytes)
+        self.crs = self._mapped[index_offset + self._keys.nbytes + self._entries.nbytes :].decode() or None
 
     def __len__(self) -> int:
         """The number of blocks."""
         return len(self._keys)
+
+    def bounds(self) -> Floats:
+        """The least and the greatest corner of its tiles."""
+        corners = tile_corner(self._keys >> 1)
+        return self.origin + np.array([corners.min(axis=0), corners.max(axis=0) + TILE_M])
+
+    def points_in(self, numbers: list[int]) -> int:
+        return int(self._entries["count"][numbers].sum())
 
     def find(self, keys: Ints) -> Ints:
         """The number of the block with each key, or -1."""

@@ -1,13 +1,11 @@
-"""Runs an estimator over the images of a folder."""
+"""Runs an estimator over the images of a recording."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from edgepose.kernels.arrays import Image
-from edgepose.kernels.camera import Camera
-from edgepose.maps.image_files import read_image
+from edgepose.maps.recordings.recording import Shot
 from edgepose.runtime.estimate import Estimate
 
 
@@ -19,11 +17,9 @@ class Result:
     starting: bool = False  # whether a LiDAR track had to start here, with a search
 
 
-def estimate_files(
-    estimator: Callable[[Image], Estimate], files: Mapping[float, Path], camera: Camera
-) -> Iterator[Result]:
-    for stamp, path in files.items():
-        image = read_image(path, (camera.width, camera.height))
+def estimate_shots(estimator: Callable[[Image], Estimate], shots: Iterable[Shot]) -> Iterator[Result]:
+    for stamp, load in shots:
+        image = load()
         start = time.perf_counter()
         estimate = estimator(image)
         yield Result(stamp, estimate, 1e3 * (time.perf_counter() - start))

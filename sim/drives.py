@@ -6,8 +6,8 @@ import numpy as np
 
 from edgepose.kernels.arrays import Image
 from edgepose.kernels.camera import Camera
+from edgepose.kernels.cloud import Cloud
 from edgepose.kernels.pose import LOOKING_FORWARD, Pose, rotation_from_vector
-from edgepose.kernels.voxels import Cloud
 from edgepose.sim.camera import photograph, random_light
 from edgepose.sim.lidar import random_lidar, scan
 from edgepose.sim.street import Street

@@ -11,6 +11,7 @@ from edgepose.models.pair import PairNetwork
 from edgepose.runtime.lidar.localizer import Localizer
 from edgepose.sim import drives
 from edgepose.sim.street import make_street
+from tests.recorded import Recorded
 from tests.rig import World
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
@@ -61,3 +62,8 @@ def pair_network():
     if not backbone_folder().exists():
         pytest.skip("needs `edgepose models fetch`")
     return PairNetwork(provider="cpu")
+
+
+@pytest.fixture(scope="session")
+def recorded(street):
+    return Recorded(street)

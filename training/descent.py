@@ -10,23 +10,36 @@ from torch import Tensor
 from edgepose.errors import blame
 from edgepose.maps.atomic import atomic_write
 from edgepose.training.muon import Muon
+from edgepose.training.weights import load_parameters
 
 Network = TypeVar("Network", bound=torch.nn.Module)
 
+_ADAPTING_SHARE = 0.15
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.9  # of the run, at its end
 
 
 class Descent(Generic[Network]):
     def __init__(
-        self, network: Network, rate: float, checkpoint: Path, mounts: dict[str, Tensor] | None = None
+        self,
+        network: Network,
+        rate: float,
+        checkpoint: Path,
+        start: Path | None = None,
+        mounts: dict[str, Tensor] | None = None,
     ) -> None:
-        """Calibration errors in `mounts` are saved and restored along with the network."""
+        """Calibration errors in `mounts` are saved too. From the model in `start`, steps are shorter."""
         self.network, self.step = network, 0
         self._checkpoint, self._mounts = checkpoint, {} if mounts is None else mounts
         weights = [weight for weight in network.parameters() if weight.ndim > 1]
         others = [weight for weight in network.parameters() if weight.ndim <= 1]
-        self._optimisers = [Muon(weights, rate, 0.03), torch.optim.AdamW(others, 3e-3, weight_decay=0.01)]
+        share = _ADAPTING_SHARE if start else 1
+        self._optimisers = [
+            Muon(weights, share * rate, 0.03),
+            torch.optim.AdamW(others, share * 3e-3, weight_decay=0.01),
+        ]
+        if start:
+            load_parameters(network, start)
         if checkpoint.exists():
             with blame(checkpoint, RuntimeError, KeyError, EOFError, UnpicklingError):
                 state = torch.load(checkpoint, weights_only=True)

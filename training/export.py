@@ -15,6 +15,7 @@ from edgepose.models.manifest import Encoding
 from edgepose.models.packing import Packed, pack, pack_graph, without_advice
 from edgepose.training.matcher_network import MatcherNetwork, Tower
 from edgepose.training.samples import Samples
+from edgepose.training.weights import packed_parameters
 
 _INPUT, _OUTPUTS = "channels", ["fine", "coarse"]
 _CALIBRATION_SAMPLES = 96
@@ -40,7 +41,7 @@ def export_matcher(network: MatcherNetwork, samples: Samples, folder: Path, trai
         *_export_tower(network.image, "image", [sample.image[None] for sample in drawn]),
         *_export_tower(network.map, "map", [sample.map[None] for sample in drawn]),
     ]
-    write_folder(folder, pack(graphs, training_data, licence))
+    write_folder(folder, packed_parameters(network) | pack(graphs, training_data, licence))
 
 
 class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]

@@ -11,8 +11,10 @@ from rich.progress import Progress
 from edgepose.maps.atomic import check_writable, write_bytes
 from edgepose.maps.drive import Drive, is_drive, read_drive
 from edgepose.models.manifest import FILE_NAME
+from edgepose.models.matcher import SHIPPED
 from edgepose.training import sources
 from edgepose.training.export import export_matcher
+from edgepose.training.own_data import fingerprint, own_drive
 from edgepose.training.samples import Samples
 from edgepose.training.synthetic import write_training_street
 from edgepose.training.trainer import Trainer
@@ -27,12 +29,22 @@ class Recipe:
     steps: int
     streets: int
     real_data: bool
+    own: Sequence[Path] = ()  # With `real_data`, the shipped weights are adapted to these.
+    stream: str | None = None
 
 
-def train_matcher(recipe: Recipe, work: Path, out: Path, validation: Sequence[Drive], progress: Progress) -> None:
+def train_matcher(
+    recipe: Recipe, work: Path, out: Path, validation: Sequence[Drive], progress: Progress
+) -> list[Drive]:
+    """Returns the stretches that were held out of the user's own drives."""
     check_writable(out / FILE_NAME)
-    real = real_drives(work, "real", sources.TRAINING, progress) if recipe.real_data else []
-    if recipe.real_data:
+    own = [
+        own_drive(path, work, recipe.stream, lambda items, n, title: progress.track(items, n, description=title))
+        for path in recipe.own
+    ]
+    real, held_out = [drive for drive, _ in own], [drive for _, drive in own]
+    if recipe.real_data and not own:
+        real = real_drives(work, "real", sources.TRAINING, progress)
         validation = [*real_drives(work, "validation", sources.VALIDATION, progress), *validation]
     groups = [(real, _REAL_SHARE), (_simulated_drives(work, recipe.streets, progress), 1 - _REAL_SHARE)]
 
@@ -40,13 +52,19 @@ def train_matcher(recipe: Recipe, work: Path, out: Path, validation: Sequence[Dr
     torch.set_num_threads(1)
     cv2.setNumThreads(0)
     # Each mix of data has its own checkpoint, so that weights from real data never pass for weights without.
-    checkpoint = work / ("checkpoint.pt" if real else "checkpoint-sim.pt")
-    trainer = Trainer(Samples(groups, seed=0), [drive.name for drive in real], checkpoint)
-    _run(trainer, recipe.steps, validation, progress)
+    mix = ("" if recipe.real_data else "-sim") + (f"-{fingerprint(recipe.own, recipe.stream)}" if own else "")
+    start = SHIPPED if own and recipe.real_data else None
+    trainer = Trainer(Samples(groups, seed=0), [drive.name for drive in real], work / f"checkpoint{mix}.pt", start)
+    _run(trainer, recipe.steps, [*held_out, *validation], progress)
 
-    data = f"{recipe.streets} simulated streets" + (f", {_REAL_DATA}" if real else "")
-    licence = "CC BY-NC-SA 3.0: non-commercial, as its training data is" if real else "Free of any data set's terms"
+    data = f"{recipe.streets} simulated streets" + f", {_REAL_DATA}" * recipe.real_data + ", and own drives" * bool(own)
+    licence = (
+        "CC BY-NC-SA 3.0: non-commercial, as its training data is"
+        if recipe.real_data
+        else "Free of any data set's terms"
+    )
     export_matcher(trainer.network.eval(), Samples(groups, seed=2), out, data, licence)
+    return held_out
 
 
 def _run(trainer: Trainer, steps: int, validation: Sequence[Drive], progress: Progress) -> None:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgepose.errors import EdgeposeError
-from edgepose.training.recordings import KittiView, convert_argoverse, convert_kitti
+from edgepose.maps.recordings import open_recording
+from edgepose.training.recordings import KittiView, convert_kitti, convert_recording
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ def _kitti_360(downloads: Path, out: Path) -> None:
 
 
 def _argoverse(downloads: Path, out: Path) -> None:
-    convert_argoverse(out / "argoverse", _ARGOVERSE.fetched(downloads), "stereo_front_left")
+    convert_recording(out / "argoverse", open_recording(_ARGOVERSE.fetched(downloads)), lambda sweeps, *_: sweeps)
 
 
 Converter = Callable[[Path, Path], None]  # (downloads, out): writes drives as folders of `out`

@@ -22,13 +22,13 @@ _VALIDATION_BATCHES = 12
 
 
 class Trainer(Descent[MatcherNetwork]):
-    def __init__(self, samples: Samples, inexact: Sequence[str], checkpoint: Path) -> None:
+    def __init__(self, samples: Samples, inexact: Sequence[str], checkpoint: Path, start: Path | None = None) -> None:
         """The drives named in `inexact` have their calibration errors learnt along with the network."""
         torch.manual_seed(0)
         self.samples = samples
         self.mounts = {name: torch.zeros(MOUNT_TERMS, requires_grad=True) for name in inexact}
         network = MatcherNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        super().__init__(network, 0.012, checkpoint, self.mounts)
+        super().__init__(network, 0.012, checkpoint, start, self.mounts)
 
     def run(self, steps: int) -> Iterator[Tensor]:
         """Train up to step `steps`, and yield each step's fine and coarse loss."""

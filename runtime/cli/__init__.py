@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import os
 import sys
 
 import typer
@@ -10,6 +11,7 @@ from edgepose.runtime.cli import (
     demo,
     doctor,
     evaluate,
+    inspect,
     keys,
     listen,
     localize,
@@ -40,6 +42,7 @@ app.add_typer(keyframes_app, name="keyframes")
 keyframes_app.command()(reloc.build)
 app.command()(reloc.relocalize)
 app.command()(pair.pair)
+app.command()(inspect.inspect)
 app.command("eval")(evaluate.evaluate)
 app.command()(validate.validate)
 app.command()(run.run)
@@ -54,6 +57,7 @@ app.command()(train.train)
 
 
 def main() -> None:
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # Our own message names the file and the cause.
     try:
         app(prog_name="edgepose")
     except EdgeposeError as error:

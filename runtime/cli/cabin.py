@@ -18,6 +18,7 @@ from edgepose.runtime.cli.options import (
     PosesOutOption,
     PrecisionOption,
     ProviderOption,
+    StreamOption,
     check_outputs,
 )
 
@@ -43,7 +44,7 @@ def enroll(
     """Store a cabin's reference view."""
     from edgepose.maps.camera_file import read_camera
     from edgepose.maps.depth_files import DepthFormat, read_range
-    from edgepose.maps.image_files import read_image
+    from edgepose.maps.image_files import image_size, read_image
     from edgepose.maps.pose_file import read_one_pose
     from edgepose.maps.posed_images import list_posed_images
     from edgepose.models.pair import PairNetwork
@@ -56,7 +57,7 @@ def enroll(
     if len(others) > _MAX_VIEWS:
         raise EdgeposeError(f"{views}: holds over {_MAX_VIEWS} posed images; a few are enough")
     check_outputs([out], [camera, image, depth, view_poses, Path(pose or ""), *(each.image for each in others)])
-    calibration, mount = read_camera(camera), read_one_pose(pose) if pose else None
+    calibration, mount = read_camera(camera, image_size(image)), read_one_pose(pose) if pose else None
     size = calibration.width, calibration.height
     picture, posed = read_image(image, size), [(read_image(each.image, size), each.map_from_camera) for each in others]
     range_m = read_range(depth, calibration, DepthFormat(depth_unit, along_ray)) if depth else None
@@ -80,6 +81,7 @@ def locate(
     track: Annotated[
         bool, Option("--track", help="The frames are consecutive: bridge swings away from the reference.")
     ] = False,
+    stream: StreamOption = None,
     details: DetailsOption = None,
     model: ModelOption = None,
     provider: ProviderOption = Provider.AUTO,
@@ -88,16 +90,16 @@ def locate(
 ) -> None:
     """Find each image's pose in the vehicle."""
     from edgepose.maps.cabin_reference import read_cabin_reference
-    from edgepose.maps.image_files import list_images
+    from edgepose.maps.recordings import open_recording
     from edgepose.models.pair import PairNetwork
-    from edgepose.runtime.batch import estimate_files
+    from edgepose.runtime.batch import estimate_shots
     from edgepose.runtime.cabin.locator import CabinLocator
+    from edgepose.runtime.cli.footage import files_of
     from edgepose.runtime.cli.run_report import finish_run
     from edgepose.runtime.cli.start_up import warmed
 
-    stored, files = read_cabin_reference(reference), list_images(images)
-    check_outputs([out, details], [reference, *files.values()])
+    stored, recording = read_cabin_reference(reference), open_recording(images, stream)
+    check_outputs([out, details], [reference, *files_of(recording)])
     locator = warmed(CabinLocator(stored, PairNetwork(model, provider, precision), track))
-    finish_run(
-        estimate_files(locator.locate, files, stored.camera), len(files), out, details, locator.network.runs_on, json
-    )
+    running = estimate_shots(locator.locate, recording.frames((stored.camera.width, stored.camera.height)))
+    finish_run(running, recording.frame_count, out, details, locator.network.runs_on, json)

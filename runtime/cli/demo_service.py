@@ -26,7 +26,8 @@ _STOP_S = 2.0
 
 
 def publish_demo(endpoint: str, shuttle: Shuttle, model: Path | None, networks: Networks) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):  # A script starts its background jobs with the first ignored.
+        signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt), TemporaryDirectory() as scratch:
         mount = Placement(tuple(VEHICLE_FROM_CAMERA.position.tolist()), tuple(VEHICLE_FROM_CAMERA.quaternion.tolist()))
         lidar = Lidar(map=Path(scratch, "map"), camera=Path(scratch, "camera.yaml"), mount=mount, model=model)

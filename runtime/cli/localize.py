@@ -1,5 +1,7 @@
 """`edgepose localize`"""
 
+from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -8,24 +10,29 @@ from typer import Option
 from edgepose.errors import EdgeposeError, blame
 from edgepose.models.provider import Provider
 from edgepose.runtime.cli.options import (
-    CameraOption,
     DetailsOption,
     ImagesOption,
     JsonOption,
     ModelOption,
+    OptionalCameraOption,
     PosesOutOption,
     PrecisionOption,
     ProviderOption,
+    StreamOption,
     check_outputs,
 )
+
+_DIAGNOSED = 3  # frames
 
 
 def localize(
     map: Annotated[Path, Option(help="From `edgepose map build`.")],
-    camera: CameraOption,
     images: ImagesOption,
-    guesses: Annotated[Path, Option(help="TUM poses, map from camera, within 2 m and 10 degrees on each axis.")],
+    guesses: Annotated[Path, Option(help="Poses, map from camera, within 2 m and 10 degrees on each axis.")],
     out: PosesOutOption,
+    camera: OptionalCameraOption = None,
+    stream: StreamOption = None,
+    video: Annotated[Path | None, Option(help="A video to write, of the map over each image.")] = None,
     track: Annotated[
         bool, Option("--track", help="Follow the drive; take a guess only to start or when lost.")
     ] = False,
@@ -36,24 +43,38 @@ def localize(
     json: JsonOption = False,
 ) -> None:
     """Find each image's pose in a LiDAR map."""
-    from edgepose.maps.camera_file import read_camera
-    from edgepose.maps.image_files import list_images
     from edgepose.maps.lidar_map import LidarMap
     from edgepose.maps.pose_file import read_poses
+    from edgepose.maps.recordings import open_recording
     from edgepose.models.matcher import Matcher
+    from edgepose.runtime.cli.footage import camera_of, files_of
+    from edgepose.runtime.cli.output import explain
     from edgepose.runtime.cli.run_report import finish_run
     from edgepose.runtime.cli.start_up import warmed
-    from edgepose.runtime.lidar.batch import localize_files
+    from edgepose.runtime.lidar.batch import localize_shots
+    from edgepose.runtime.lidar.diagnosis import diagnose
     from edgepose.runtime.lidar.localizer import Localizer
     from edgepose.runtime.lidar.views import choose_view
+    from edgepose.runtime.overlay_video import filming
 
-    calibration, files, starts = read_camera(camera), list_images(images), read_poses(guesses)
-    with blame(camera, EdgeposeError):
+    recording, starts = open_recording(images, stream), read_poses(guesses)
+    calibration = camera_of(recording, camera)
+    with blame(camera or images, EdgeposeError):
         choose_view(calibration)
-    if not any(starts.at(stamp) for stamp in files):
-        raise EdgeposeError(f"{guesses}: no pose has the stamp of an image ({min(files)} to {max(files)} s)")
-    check_outputs([out, details], [map, camera, guesses, *files.values()])
-    with LidarMap(map) as lidar_map:
+    size = calibration.width, calibration.height
+    guessed = list(
+        islice(
+            ((load, guess) for stamp, load in recording.frames(size) if (guess := starts.between(stamp))), _DIAGNOSED
+        )
+    )
+    if not guessed:
+        stamps = [stamp for stamp, _ in recording.frames()]
+        raise EdgeposeError(f"{guesses}: no pose has the stamp of an image ({min(stamps)} to {max(stamps)} s)")
+    check_outputs([out, details, video], [map, camera, guesses, *files_of(recording)])
+    with LidarMap(map) as lidar_map, ExitStack() as stack:
+        watchers = [stack.enter_context(filming(video, lidar_map, calibration))] if video else []
         localizer = warmed(Localizer(lidar_map, calibration, Matcher(model, provider, precision)))
-        running = localize_files(localizer, files, starts, track)
-        finish_run(running, len(files), out, details, localizer.matcher.runs_on, json, track)
+        running = localize_shots(localizer, recording.frames(size), starts, track, watchers)
+        if not finish_run(running, recording.frame_count, out, details, localizer.matcher.runs_on, json, track):
+            for sentence in diagnose(localizer, [(load(), guess) for load, guess in guessed]):
+                explain(sentence)

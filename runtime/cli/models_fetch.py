@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from edgepose.errors import EdgeposeError
+from edgepose.errors import needing_extra
 
 
 def fetch(
@@ -18,10 +18,8 @@ def fetch(
     from edgepose.models.backbone import backbone_folder
     from edgepose.models.manifest import FILE_NAME
 
-    try:
+    with needing_extra("tools", "this"):
         from edgepose.models import backbone_fetch
-    except ImportError as error:
-        raise EdgeposeError(f"this needs {error.name}: install edgepose with its [tools] extra") from error
     check_writable(backbone_folder() / FILE_NAME)
     if source and source.is_dir():
         source /= backbone_fetch.FILE_NAME

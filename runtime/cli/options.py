@@ -12,10 +12,13 @@ from edgepose.models.provider import Precision, Provider
 AlongRayOption = Annotated[
     bool, Option("--along-ray", help="Depth is the range along each ray, as suits a fisheye, and not along the axis.")
 ]
-CameraOption = Annotated[Path, Option(help="ROS camera_info YAML.")]
+_CAMERA = "A ROS, OpenCV, Kalibr, KITTI or COLMAP calibration. FILE:NAME picks one of several."
+CameraOption = Annotated[Path, Option(help=_CAMERA)]
+OptionalCameraOption = Annotated[Path | None, Option(help=f"{_CAMERA} By default, the recording's own.")]
+StreamOption = Annotated[str | None, Option(help="Which of a recording's cameras: a topic, or a folder's name.")]
 DepthUnitOption = Annotated[float, Option(min=1e-6, max=1, help="Metres for each unit of a depth image.")]
 DetailsOption = Annotated[Path | None, Option(help="JSON lines to write: every frame's covariance or reason.")]
-ImagesOption = Annotated[Path, Option(help="A folder of images, each named by its stamp in seconds.")]
+ImagesOption = Annotated[Path, Option(help="A recording, or a folder of images that are named by their stamps.")]
 PosesOutOption = Annotated[Path, Option(help="TUM poses to write: one for each measured frame.")]
 ConfigArgument = Annotated[Path, Argument(help="The service's TOML file.")]
 JsonOption = Annotated[bool, Option("--json", help="Print one JSON object.")]

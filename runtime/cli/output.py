@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, is_dataclass
 from typing import Any
 
@@ -28,6 +28,10 @@ def progress_bars() -> Progress:
     errors = console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     return Progress(*columns, console=errors, refresh_per_second=2, disable=not errors.is_terminal)
+
+
+def watching(progress: Progress) -> Callable[[Iterable[Any], int, str], Iterable[Any]]:
+    return lambda items, count, title: progress.track(items, count, description=title)
 
 
 def to_json(value: Any) -> str:
@@ -62,8 +66,8 @@ def _plain(value: Any) -> Any:
         return _plain(asdict(value))
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     return None if isinstance(value, float) and not math.isfinite(value) else value

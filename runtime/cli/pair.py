@@ -44,7 +44,7 @@ def pair(
     """Find the pose of B's camera in A's."""
     from edgepose.maps.camera_file import read_camera
     from edgepose.maps.depth_files import DepthFormat, read_range
-    from edgepose.maps.image_files import read_image
+    from edgepose.maps.image_files import image_size, read_image
     from edgepose.maps.video_files import sample_video
     from edgepose.models.pair import PairNetwork
     from edgepose.runtime.bridge.generator import CAPTIONS, Generator
@@ -52,7 +52,7 @@ def pair(
     from edgepose.runtime.cli.output import explain, progress_bars
     from edgepose.runtime.pair.picture import optics_of
 
-    calibration, paths = read_camera(camera), list(video or [])
+    calibration, paths = read_camera(camera, image_size(a)), list(video or [])
     with blame(camera, EdgeposeError):
         optics_of(calibration)
     first, second = (read_image(path, (calibration.width, calibration.height)) for path in (a, b))

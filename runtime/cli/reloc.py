@@ -11,15 +11,16 @@ from edgepose.errors import EdgeposeError, blame
 from edgepose.models.provider import Provider
 from edgepose.runtime.cli.options import (
     AlongRayOption,
-    CameraOption,
     DepthUnitOption,
     DetailsOption,
     ImagesOption,
     JsonOption,
     ModelOption,
+    OptionalCameraOption,
     PosesOutOption,
     PrecisionOption,
     ProviderOption,
+    StreamOption,
     check_outputs,
 )
 
@@ -27,7 +28,7 @@ from edgepose.runtime.cli.options import (
 def build(
     images: Annotated[Path, Option(help="A folder of images, named by their stamps, or as the COLMAP model has them.")],
     out: Annotated[Path, Option(help="The database file to write.")],
-    camera: Annotated[Path | None, Option(help="ROS camera_info YAML.")] = None,
+    camera: Annotated[Path | None, Option(help="A calibration.")] = None,
     poses: Annotated[Path | None, Option(help="TUM poses, world from camera.")] = None,
     colmap: Annotated[Path | None, Option(help="A COLMAP model in metres, in place of --camera and --poses.")] = None,
     depths: Annotated[Path | None, Option(help="A folder of 16-bit depth images, named as the images are.")] = None,
@@ -40,10 +41,11 @@ def build(
 ) -> None:
     """Make a keyframe database from posed images. Without depths or a map, it triangulates."""
     from edgepose.maps.camera_file import read_camera
-    from edgepose.maps.colmap import read_colmap
+    from edgepose.maps.colmap import CalibratedImage, read_colmap
     from edgepose.maps.depth_files import DepthFolder, DepthFormat
+    from edgepose.maps.image_files import image_size
     from edgepose.maps.lidar_map import LidarMap
-    from edgepose.maps.posed_images import CalibratedImage, list_posed_images
+    from edgepose.maps.posed_images import list_posed_images
     from edgepose.models.pair import PairNetwork
     from edgepose.runtime.cli.output import explain, progress_bars, to_json
     from edgepose.runtime.reloc.building import RangeSource, build_keyframes, ranges_in_map
@@ -53,8 +55,9 @@ def build(
     if colmap and not (camera or poses):
         posed = read_colmap(colmap, images)
     elif camera and poses and not colmap:
-        calibration = read_camera(camera)
-        posed = [CalibratedImage(f.image, calibration, f.map_from_camera) for f in list_posed_images(images, poses)]
+        frames = list_posed_images(images, poses)
+        calibration = read_camera(camera, image_size(frames[0].image))
+        posed = [CalibratedImage(frame.image, calibration, frame.map_from_camera) for frame in frames]
     else:
         raise EdgeposeError("give --camera and --poses, or --colmap")
     folders = (path for folder in (colmap, depths) if folder for path in folder.rglob("*.*"))
@@ -81,9 +84,10 @@ def build(
 
 def relocalize(
     keyframes: Annotated[Path, Option(help="From `edgepose keyframes build`.")],
-    camera: CameraOption,
     images: ImagesOption,
     out: PosesOutOption,
+    camera: OptionalCameraOption = None,
+    stream: StreamOption = None,
     details: DetailsOption = None,
     model: ModelOption = None,
     provider: ProviderOption = Provider.AUTO,
@@ -91,21 +95,22 @@ def relocalize(
     json: JsonOption = False,
 ) -> None:
     """Find each image's pose with no guess, from keyframes."""
-    from edgepose.maps.camera_file import read_camera
-    from edgepose.maps.image_files import list_images
     from edgepose.maps.keyframe_file import Keyframes
+    from edgepose.maps.recordings import open_recording
     from edgepose.models.pair import PairNetwork
-    from edgepose.runtime.batch import estimate_files
+    from edgepose.runtime.batch import estimate_shots
+    from edgepose.runtime.cli.footage import camera_of, files_of
     from edgepose.runtime.cli.run_report import finish_run
     from edgepose.runtime.cli.start_up import warmed
     from edgepose.runtime.pair.picture import optics_of
     from edgepose.runtime.reloc.relocalizer import Relocalizer
 
-    calibration, files = read_camera(camera), list_images(images)
-    with blame(camera, EdgeposeError):
+    recording = open_recording(images, stream)
+    calibration = camera_of(recording, camera)
+    with blame(camera or images, EdgeposeError):
         optics_of(calibration)
-    check_outputs([out, details], [keyframes, camera, *files.values()])
+    check_outputs([out, details], [keyframes, camera, *files_of(recording)])
     with Keyframes(keyframes) as database:
         relocalizer = warmed(Relocalizer(database, calibration, PairNetwork(model, provider, precision)))
-        running = estimate_files(relocalizer.relocalize, files, calibration)
-        finish_run(running, len(files), out, details, relocalizer.network.runs_on, json)
+        running = estimate_shots(relocalizer.relocalize, recording.frames((calibration.width, calibration.height)))
+        finish_run(running, recording.frame_count, out, details, relocalizer.network.runs_on, json)

@@ -20,13 +20,15 @@ def finish_run(
     runs_on: str,
     json: bool,
     track: bool = False,
-) -> None:
+) -> bool:
+    """Whether any frame was measured."""
     with progress_bars() as progress:
         results = list(progress.track(running, count, description="Localising"))
     write_poses(out, {result.stamp: result.estimate.pose for result in results if result.estimate.pose})
     if details:
         write_bytes(details, _detail_lines(results))
     _report(results, runs_on, track, json)
+    return any(result.estimate.pose for result in results)
 
 
 def _report(results: Sequence[Result], runs_on: str, track: bool, json: bool) -> None:

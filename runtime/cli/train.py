@@ -6,8 +6,9 @@ from typing import Annotated
 
 from typer import Option
 
-from edgepose.errors import EdgeposeError
+from edgepose.errors import needing_extra
 from edgepose.models.rotation_form import RotationForm
+from edgepose.runtime.cli.options import AlongRayOption, DepthUnitOption, StreamOption
 
 
 class Network(str, Enum):
@@ -15,33 +16,45 @@ class Network(str, Enum):
     PAIR = "pair"
 
 
+# Steps, and simulated places.
+_FROM_SCRATCH = {Network.MATCHER: (29_000, 400), Network.PAIR: (9_000, 400)}
+_ADAPTING = {Network.MATCHER: (1_000, 30), Network.PAIR: (500, 30)}
+
+
 def train(
     work: Annotated[Path, Option(help="Holds downloads, drives and the checkpoint. Run again to resume.")],
     out: Annotated[Path, Option(help="The model folder to write.")],
     network: Annotated[Network, Option(help="The LiDAR matcher, or the pair network.")] = Network.MATCHER,
-    steps: Annotated[
-        int | None, Option(min=1, help="By default, 29,000 for the matcher and 9,000 for the pair.")
+    drive: Annotated[
+        list[Path] | None, Option(help="Your own drive or cabin, to adapt the shipped weights to. May be repeated.")
     ] = None,
-    streets: Annotated[int, Option(min=1, max=9999, help="How many streets to simulate, for the matcher.")] = 400,
-    cabins: Annotated[int, Option(min=1, max=9999, help="How many cabins to simulate, for the pair.")] = 400,
+    real_data: Annotated[bool, Option(help="Use non-commercial data, or weights trained on it.")] = True,
+    steps: Annotated[int | None, Option(min=1, help="The length of the run.")] = None,
+    streets: Annotated[int | None, Option(min=1, max=9999, help="How many to simulate, for the matcher.")] = None,
+    cabins: Annotated[int | None, Option(min=1, max=9999, help="How many to simulate, for the pair.")] = None,
     form: Annotated[RotationForm, Option(help="How the pair's head gives a rotation.")] = RotationForm.QUATERNION,
-    real_data: Annotated[bool, Option(help="Also fetch and use real data, which is non-commercial.")] = True,
-    validate: Annotated[
-        list[Path] | None, Option(help="A drive to report the matcher's loss on. May be repeated.")
-    ] = None,
+    validate: Annotated[list[Path] | None, Option(help="A drive to report the matcher's loss on.")] = None,
+    stream: StreamOption = None,
+    depth_unit: DepthUnitOption = 0.001,
+    along_ray: AlongRayOption = False,
 ) -> None:
     """Train, export and quantise a network. The defaults make the shipped weights."""
+    from edgepose.maps.depth_files import DepthFormat
     from edgepose.maps.drive import open_drives
     from edgepose.runtime.cli.output import progress_bars
+    from edgepose.runtime.cli.trial_report import print_comparison
 
-    try:
+    with needing_extra("train", "training"):
         from edgepose.training.pair.recipe import PairRecipe, train_pair
         from edgepose.training.recipe import Recipe, train_matcher
-    except ImportError as error:
-        raise EdgeposeError(f"training needs {error.name}: install edgepose with its [train] extra") from error
+    usual_steps, places = (_ADAPTING if drive and real_data else _FROM_SCRATCH)[network]
     with open_drives(validate or []) as drives, progress_bars() as progress:
         if network is Network.PAIR:
-            train_pair(PairRecipe(steps or 9_000, cabins, real_data, form), work, out, progress)
+            depth_format = DepthFormat(depth_unit, along_ray)
+            recipe = PairRecipe(steps or usual_steps, cabins or places, real_data, form, drive or (), depth_format)
+            train_pair(recipe, work, out, progress)
         else:
-            train_matcher(Recipe(steps or 29_000, streets, real_data), work, out, drives, progress)
+            streets_recipe = Recipe(steps or usual_steps, streets or places, real_data, drive or (), stream)
+            for held_out in train_matcher(streets_recipe, work, out, drives, progress):
+                print_comparison(held_out, out, progress)
     print(f"Wrote the model to {out}")

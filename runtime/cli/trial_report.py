@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from rich.progress import Progress
@@ -29,10 +30,7 @@ def run_trials(
     """The other `drives` serve as wrong places."""
 
     def run(title: str, trial: trials.Trial, place: Drive) -> trials.Summary:
-        with LidarMap(place.map, use_intensity=intensity) as lidar_map:
-            localizer, rng = warmed(Localizer(lidar_map, drive.camera, matcher)), np.random.default_rng(0)
-            outcomes = (outcome for _ in range(rounds) for outcome in trial(localizer, drive, rng))
-            return trials.summarise(progress.track(outcomes, rounds * len(drive.frames), description=title))
+        return _run(title, trial, drive, place, matcher, rounds, intensity, progress)
 
     rough, tracked = run("From rough guesses", trials.from_rough_guesses, drive), run("Tracked", trials.tracked, drive)
     wrong = [run("Down the road", trials.from_down_the_road, drive)]
@@ -43,6 +41,33 @@ def run_trials(
 def print_report(report: Report) -> None:
     print_table({"From 2 m, 10 deg": _rows(report.rough), "Tracked": _rows(report.tracked)})
     print(f"In a wrong place, {report.wrong_place_valid} of {report.wrong_place_frames} frames were called valid.")
+
+
+def print_comparison(drive: Drive, model: Path, progress: Progress) -> None:
+    """The shipped weights beside those in `model`, from the same rough guesses."""
+    matchers = {"Shipped weights": Matcher(), "New weights": Matcher(model)}
+    summaries = {
+        title: _run(title, trials.from_rough_guesses, drive, drive, matcher, 4, True, progress)
+        for title, matcher in matchers.items()
+    }
+    print(f"The held-out end of {drive.name}, from guesses within 2 m and 10 deg")
+    print_table({title: _rows(summary) for title, summary in summaries.items()})
+
+
+def _run(
+    title: str,
+    trial: trials.Trial,
+    drive: Drive,
+    place: Drive,
+    matcher: Matcher,
+    rounds: int,
+    intensity: bool,
+    progress: Progress,
+) -> trials.Summary:
+    with LidarMap(place.map, use_intensity=intensity) as lidar_map:
+        localizer, rng = warmed(Localizer(lidar_map, drive.camera, matcher)), np.random.default_rng(0)
+        outcomes = (outcome for _ in range(rounds) for outcome in trial(localizer, drive, rng))
+        return trials.summarise(progress.track(outcomes, rounds * len(drive.frames), description=title))
 
 
 def _rows(summary: trials.Summary) -> dict[str, str]:

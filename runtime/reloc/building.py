@@ -14,10 +14,10 @@ from edgepose.kernels.arrays import Floats, Ints
 from edgepose.kernels.camera import Camera
 from edgepose.kernels.retrieval import learn_words, signature
 from edgepose.maps.anchor import Anchor
+from edgepose.maps.colmap import CalibratedImage
 from edgepose.maps.image_files import read_image
 from edgepose.maps.keyframe_file import MAX_KEYFRAMES, write_keyframes
 from edgepose.maps.lidar_map import LidarMap
-from edgepose.maps.posed_images import CalibratedImage
 from edgepose.models.pair import PairNetwork
 from edgepose.runtime.pair.anchoring import is_usable, make_anchor
 from edgepose.runtime.pair.picture import Picture

@@ -7,11 +7,11 @@ import numpy as np
 
 from edgepose.kernels.arrays import Floats
 from edgepose.kernels.pose import LOOKING_FORWARD, Pose, covariance_at
+from edgepose.maps.coordinates import Projection, around
 from edgepose.runtime.estimate import Estimate
 from edgepose.runtime.lidar.reach import ROUGH
-from edgepose.runtime.service.config import Gnss, Lidar
+from edgepose.runtime.service.config import Gnss, Lidar, under_key
 from edgepose.runtime.service.follower import Follower, Placed
-from edgepose.runtime.service.geodesy import Projection
 from edgepose.runtime.service.inputs import Aid, Fix, Imu, Odometry
 from edgepose.runtime.service.intake import DroppedError
 from edgepose.runtime.service.jobs import PackedPose, Start
@@ -27,13 +27,15 @@ _SPACING_S: dict[type[Aid], float] = {Fix: 1.0, Odometry: 0.019, Imu: 0.019}
 
 
 class Navigator(Follower):
-    def __init__(self, table: Lidar, gnss: Gnss) -> None:
+    def __init__(self, table: Lidar, gnss: Gnss, map_crs: str | None = None) -> None:
         super().__init__("map", "vehicle" if table.mount else "camera")
         mount = Pose.from_quaternion(table.mount.position, table.mount.orientation) if table.mount else None
         self._mount = mount or LOOKING_FORWARD
         self._camera_from_child = mount and mount.inverse()
         self._antenna, self._predict_s = np.array(gnss.antenna), table.predict_s
-        self._projection = Projection(gnss) if gnss.crs or gnss.origin else None
+        crs = gnss.crs or (around(*gnss.origin) if gnss.origin else map_crs)
+        with under_key("gnss.crs"):
+            self._projection = Projection(crs) if crs else None
         self.track, self._seeker = Track(), Seeker(self._mount, table.height_m)
         self._outlook: Outlook | None = None
         self._verdict: Reason | None = None
@@ -124,7 +126,9 @@ class Navigator(Follower):
         position, heading = [*(fix.position or ()), math.nan][:3], fix.heading_rad
         if fix.latitude is not None and fix.longitude is not None:
             if self._projection is None:
-                raise DroppedError("unusable", "latitude and longitude need `crs` or `origin` in the config's [gnss]")
+                raise DroppedError(
+                    "unusable", "latitude and longitude need a map with a coordinate system, or [gnss] crs"
+                )
             altitude_m = math.nan if fix.altitude_m is None else fix.altitude_m
             position = [*self._projection.position(fix.latitude, fix.longitude), altitude_m]
             if fix.course_deg is not None:

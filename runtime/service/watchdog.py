@@ -5,15 +5,17 @@ import logging
 import sys
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from pathlib import Path
 
 import zmq
 
+from edgepose.maps.tile_file import TileFile
 from edgepose.runtime.service.binding import Binder
 from edgepose.runtime.service.cameras import camera_to_json, read_cameras
 from edgepose.runtime.service.channel import Channel
 from edgepose.runtime.service.child import Child
-from edgepose.runtime.service.config import Config
+from edgepose.runtime.service.config import Config, under_key
 from edgepose.runtime.service.follower import Follower
 from edgepose.runtime.service.health import health
 from edgepose.runtime.service.host import Gauges, Priority, notify_systemd
@@ -35,7 +37,7 @@ class Watchdog:
     def __init__(self, config: Config, stack: ExitStack) -> None:
         """What it opens is closed with `stack`."""
         self._config, cameras, tables = config, read_cameras(config), config.cameras
-        self._navigator = Navigator(config.lidar, config.gnss) if config.lidar else None
+        self._navigator = Navigator(config.lidar, config.gnss, _crs_of(config.lidar.map)) if config.lidar else None
 
         self._priority = Priority(config.watchdog.realtime_priority)  # first, so that the other threads have it
         self._gauges = Gauges()
@@ -132,3 +134,8 @@ class Watchdog:
         report = health(self._supervisors, self._intake.drops, self._gauges, self._priority.realtime)
         self._outlet.publish(HEALTH, report)
         notify_systemd("WATCHDOG=1")
+
+
+def _crs_of(map_path: Path) -> str | None:
+    with under_key("lidar.map"), closing(TileFile(map_path)) as file:
+        return file.crs

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from edgepose import LidarMap, Tracker
-from edgepose.kernels.voxels import Cloud
+from edgepose.kernels.cloud import Cloud
 from edgepose.maps.build import build_map
 from edgepose.maps.cloud_files import read_cloud
 from edgepose.maps.drive import read_drive

@@ -10,8 +10,9 @@ import pytest
 
 from edgepose import Keyframes, Pose, Relocalizer, read_camera
 from edgepose.maps.anchor import decode_anchor
+from edgepose.maps.colmap import CalibratedImage
 from edgepose.maps.keyframe_file import write_keyframes
-from edgepose.maps.posed_images import CalibratedImage, list_posed_images
+from edgepose.maps.posed_images import list_posed_images
 from edgepose.runtime.pair.picture import Picture
 from edgepose.runtime.reloc.building import build_keyframes
 from tests.benchmarks import pair_sets, sift_peer

@@ -3,7 +3,8 @@ import pytest
 from scipy.spatial import KDTree
 
 from edgepose import EdgeposeError, LidarMap, Pose
-from edgepose.kernels.voxels import TILE_M, Cloud, tile_corner
+from edgepose.kernels.cloud import Cloud
+from edgepose.kernels.tiles import TILE_M, tile_corner
 from edgepose.maps.build import build_map
 from edgepose.maps.tile_file import COARSE, STEP_M
 from tests.scenes import ALONG_X, CAMERA

@@ -39,7 +39,7 @@ def test_reads_a_pose_however_it_was_saved(tmp_path, text):
     ("text", "cause"),
     [
         (f"{ROW}\n101 1 2 3", "line 2: 4 fields"),
-        ("1 0 0 0 0 1 0 0 0 0 1 0", "12 fields"),
+        ("1 0 0 0 0 1 0 0 0 0 2 0", "not a KITTI pose"),
         (ROW.replace("1.25", "nan"), "not finite"),
         (ROW.replace("1.25", "one"), "line 1"),
         (ROW.replace("0.8", "0"), "quaternion has length 0.6"),

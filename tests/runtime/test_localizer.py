@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from edgepose import Camera, EdgeposeError, LidarMap, Localizer, Pose
+from edgepose.kernels.cloud import Cloud
 from edgepose.kernels.pose import rotation_from_vector
-from edgepose.kernels.voxels import Cloud
 from edgepose.maps.build import build_map
 from edgepose.runtime import trials
 from edgepose.runtime.status import Reason, Status

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from edgepose import Keyframes, Relocalizer, read_poses
+from edgepose.maps.colmap import CalibratedImage
 from edgepose.maps.image_files import write_image
 from edgepose.maps.lidar_map import LidarMap
 from edgepose.maps.pose_file import write_poses
-from edgepose.maps.posed_images import CalibratedImage
 from edgepose.runtime.reloc.building import ranges_in_map
 from edgepose.runtime.status import Reason
 from edgepose.sim import drives

@@ -30,7 +30,7 @@ def cabin_shots(number: int, first_seed: int = FIRST_TRAINING_SEED) -> Iterator[
         reach = 0.12 if view < MOUNTED_VIEWS else rng.choice([1, 1, 1, 0.4])
         pose = cabin.moved_camera(rng, view >= MOUNTED_VIEWS and rng.random() < 0.7, reach)
         exposure = Stage(cabin, cabin.load(rng)).photograph(bearings, pose, random_daylight(rng), rng)
-        yield Shot(camera, pose, _spoilt(exposure.image, rng), exposure.range_m, exposure.rigid)
+        yield Shot(camera, pose, spoilt(exposure.image, rng), exposure.range_m, exposure.rigid)
 
 
 def restaged(shot: Shot, rng: Generator, shift: float) -> Shot:
@@ -53,7 +53,7 @@ def restaged(shot: Shot, rng: Generator, shift: float) -> Shot:
         error_m = _at(filled, pixels, cv2.BORDER_REPLICATE) - np.linalg.norm(points, axis=-1)
         range_m += 0.85 * error_m
     known = np.isfinite(_at(shot.range_m, pixels, cv2.BORDER_CONSTANT)) & (np.abs(error_m) < 0.1 * range_m)
-    image = _spoilt(_at(shot.image, pixels, cv2.BORDER_REFLECT), rng)
+    image = spoilt(_at(shot.image, pixels, cv2.BORDER_REFLECT), rng)
     range_m = np.where(known, range_m, np.nan)
     return Shot(camera, shot.world_from_camera @ moved, image, range_m, np.ones((height, width), np.bool_))
 
@@ -62,7 +62,7 @@ def _at(values: Image | Floats, pixels: Floats, border: int) -> Image:
     return cv2.remap(values, pixels.astype(np.float32), None, cv2.INTER_LINEAR, None, border, np.nan)
 
 
-def _spoilt(grey: Image, rng: Generator) -> Image:
+def spoilt(grey: Image, rng: Generator) -> Image:
     if rng.random() < 0.6:
         grey = cv2.cvtColor(spoil_image(cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR), rng), cv2.COLOR_BGR2GRAY)
     if rng.random() < 0.3:  # dim

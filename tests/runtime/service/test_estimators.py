@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from edgepose import Pose
-from edgepose.kernels.voxels import Cloud
+from edgepose.kernels.cloud import Cloud
 from edgepose.maps.build import build_map
+from edgepose.maps.colmap import CalibratedImage
 from edgepose.maps.image_files import write_image
-from edgepose.maps.posed_images import CalibratedImage
 from edgepose.runtime.reloc.building import build_keyframes
 from edgepose.sim import drives
 from edgepose.sim.shuttle import VEHICLE_FROM_CAMERA

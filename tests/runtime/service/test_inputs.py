@@ -13,7 +13,7 @@ import pyproj
 import pytest
 
 from edgepose import Pose
-from edgepose.kernels.voxels import Cloud
+from edgepose.kernels.cloud import Cloud
 from edgepose.maps.build import build_map
 from edgepose.maps.image_files import write_image
 from edgepose.maps.pose_file import write_poses
@@ -145,9 +145,9 @@ def test_of_frames_in_a_burst_each_is_answered_or_dropped_and_the_newest_wins(wo
 def test_latitude_and_longitude_start_it_in_utm_with_a_wrong_course_and_altitude(world, tmp_path):
     corner = np.array([456_000.0, 5_428_000.0, 115.0])
     clouds = drives.survey(world.shuttle.street, world.shuttle.seed)
-    build_map((Cloud(cloud.points + corner, cloud.intensity) for cloud in clouds), tmp_path / "map")
+    build_map((Cloud(cloud.points + corner, cloud.intensity, "EPSG:32632") for cloud in clouds), tmp_path / "map")
     to_degrees = pyproj.Transformer.from_crs("EPSG:32632", "EPSG:4326")
-    with Rig(world.table(tmp_path / "map") + '[gnss]\ncrs = "EPSG:32632"') as rig:
+    with Rig(world.table(tmp_path / "map")) as rig:
         driver = Driver(rig, world)
 
         def send_fix(moment, stamp):

@@ -9,8 +9,8 @@ import pytest
 
 from edgepose import Estimate, Fix, Imu, Odometry, Pose
 from edgepose.kernels.pose import LOOKING_FORWARD, covariance_at
+from edgepose.maps.coordinates import Projection, around
 from edgepose.runtime.service.config import Gnss, Lidar, Placement
-from edgepose.runtime.service.geodesy import Projection
 from edgepose.runtime.service.navigator import Navigator
 from edgepose.runtime.status import Reason
 from edgepose.runtime.tracking.seeker import facing
@@ -155,11 +155,11 @@ def test_the_vehicles_covariance_is_the_spread_of_its_poses():
 
 
 def test_a_course_follows_the_grid_and_feet_become_metres():
-    utm = Projection(Gnss(crs="EPSG:32632"))
+    utm = Projection("EPSG:32632")
     longitude, latitude, _ = pyproj.Geod(ellps="WGS84").fwd(6.1, 60.0, 30, 10)
     x, y = np.subtract(utm.position(latitude, longitude), utm.position(60.0, 6.1))
     assert utm.heading_rad(60.0, 6.1, 30) == pytest.approx(math.atan2(y, x), abs=1e-4)
-    for gnss in (Gnss(crs="EPSG:2263"), Gnss(origin=(40.7, -74.0))):
+    for gnss in ("EPSG:2263", around(40.7, -74.0)):
         north = np.subtract(Projection(gnss).position(40.701, -74.0), Projection(gnss).position(40.7, -74.0))
         assert north == pytest.approx([0, 111.05], abs=0.05)
 
