@@ -37,7 +37,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
 
     used = {path.resolve() for path in inputs if path}
     for path in filter(None, outputs):
+        check_writable(path)
         if path.resolve() in used:
             raise EdgeposeError(f"{path}: this command already uses that file; write to another one")
-        check_writable(path)
         used.add(path.resolve())
