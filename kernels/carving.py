@@ -1,21 +1,40 @@
 """Finds the points of a sweep that other sweeps saw through: things that moved, and stray returns."""
 
+from collections.abc import Iterable
+
 import cv2
 import numpy as np
 
-from edgepose.kernels.arrays import Floats, Ints
+from edgepose.kernels.arrays import Bools, Floats, Ints
 from edgepose.kernels.jit import f32, inline, kernel
 from edgepose.kernels.small import Vector, as_float32, column, transformed
 
 _COLUMNS, _ROWS, _TOP_SINE = 1024, 120, 0.5
-_WITNESS_RANGE_M = 35.0  # Further off, beams pass on both sides of a pole.
+_GAP_ROWS = 8
+_WITNESS_RANGE_M, _SURE_RANGE_M = 35.0, 20.0  # Further off, beams pass on both sides of a pole.
+_BLURRED_M = 25.0  # Returns from further off lie and shine differently, and would hide the sharp ones.
 _BODY_M, _BODY_Z_M = 1.1, (-1.5, 0.5)  # the vehicle, around its LiDAR
-THROUGH, SEEN, DRIVEN = range(3)
+_THROUGH, _SEEN, _MISSED_SINCE, _BETTERED = range(4)
+
+Witness = tuple[Floats, Floats]  # its `witness_from_points` matrix, and its range image
+
+
+def still_there(points: Floats, witnesses: Iterable[Witness]) -> Bools:
+    """Which of the (3, n) points stay, and were not seen much better. The witnesses come in time order."""
+    counts = np.zeros((4, points.shape[1]), np.uint8)
+    for witness_from_points, ranges in witnesses:
+        _testify(points, witness_from_points, ranges, counts)
+    is_solid = (counts[_THROUGH] < 2) | (2 * counts[_THROUGH] <= counts[_SEEN] + 1)
+    return is_solid & (counts[_MISSED_SINCE] < 2) & (counts[_BETTERED] == 0)
 
 
 def range_image(points: Floats) -> Floats:
     """Of (3, n) points: the nearest return around each direction, so that no edge looks like free space."""
     image = _nearest(points)
+    # Beams that point down may be degrees apart. What both neighbours passed, the gap between them would have too.
+    low, column_of = image[: _ROWS // 2], np.ones((_GAP_ROWS, 1), np.uint8)
+    below, above = (cv2.erode(low, column_of, anchor=(0, row)) for row in (_GAP_ROWS - 1, 0))
+    np.copyto(low, np.minimum(below, above), where=np.isinf(low) & np.isfinite(below) & np.isfinite(above))
     return np.where(np.isfinite(image), cv2.erode(image, np.ones((3, 3), np.uint8)), np.inf).ravel()
 
 
@@ -39,21 +58,32 @@ def _nearest(points: Floats) -> Floats:
 
 
 @kernel
-def testify(points: Floats, witness_from_points: Floats, ranges: Floats, counts: Ints) -> None:
-    """Adds to `counts` (3, n) whether a witness with that range image saw through, saw, or stood on each point."""
+def _testify(points: Floats, witness_from_points: Floats, ranges: Floats, counts: Ints) -> None:
     matrix, count = as_float32(witness_from_points), points.shape[1]
-    cells, distances, through, seen, driven = (
-        np.empty(count, np.int32),
-        np.empty(count, np.float32),
-        counts[0],
-        counts[1],
-        counts[2],
-    )
+    cells, distances, returns = np.empty(count, np.int32), np.empty(count, np.float32), np.empty(count, np.float32)
     for i in range(count):
-        x, y, z = transformed(matrix, column(points, i))
-        cells[i], distances[i] = _cell((x, y, z))
-        driven[i] += (x * x + y * y < f32(_BODY_M**2)) & (z > f32(_BODY_Z_M[0])) & (z < f32(_BODY_Z_M[1]))
+        cells[i], distances[i] = _cell(transformed(matrix, column(points, i)))
+    for i in range(count):  # Apart, because only this loop cannot be vectorised.
+        returns[i] = ranges[np.uint32(cells[i])]
     for i in range(count):
-        beyond, near = ranges[np.uint32(cells[i])] - distances[i], distances[i] < f32(_WITNESS_RANGE_M)
-        through[i] += near & (beyond > f32(0.4) + f32(0.01) * distances[i]) & (beyond < np.inf)
-        seen[i] += near & (abs(beyond) < f32(0.25))
+        (x, y, z), distance, beyond = column(points, i), distances[i], returns[i] - distances[i]
+        has_say = (distance < f32(_WITNESS_RANGE_M)) & (beyond < np.inf)
+        is_free, is_there = has_say & (beyond > f32(0.4) + f32(0.01) * distance), has_say & (abs(beyond) < f32(0.25))
+        is_nearer = x * x + y * y + z * z > max(f32(_BLURRED_M**2), f32(4) * distance * distance)
+        counts[_THROUGH, i] += is_free
+        counts[_SEEN, i] += is_there
+        counts[_MISSED_SINCE, i] = (counts[_MISSED_SINCE, i] + (is_free & (distance < f32(_SURE_RANGE_M)))) * ~is_there
+        counts[_BETTERED, i] += has_say & is_nearer & (beyond > f32(-0.15) * distance)
+
+
+@kernel
+def driven_through(points: Floats, path: Floats) -> Bools:
+    """Which of the (3, n) points the vehicle's body held, with its LiDAR at any of the (m, 3) positions."""
+    inside = np.zeros(points.shape[1], np.bool_)
+    for j in range(len(path)):
+        x, y, z = f32(path[j, 0]), f32(path[j, 1]), f32(path[j, 2])
+        for i in range(len(inside)):
+            east, north, up = points[0, i] - x, points[1, i] - y, points[2, i] - z
+            is_level = (up > f32(_BODY_Z_M[0])) & (up < f32(_BODY_Z_M[1]))
+            inside[i] |= (east * east + north * north < f32(_BODY_M**2)) & is_level
+    return inside

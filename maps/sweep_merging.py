@@ -7,14 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgepose.kernels.arrays import Bools, Floats
-from edgepose.kernels.carving import DRIVEN, SEEN, THROUGH, range_image, testify
+from edgepose.kernels.carving import driven_through, range_image, still_there
 from edgepose.kernels.cloud import Cloud, Sweep
 from edgepose.kernels.pose import Pose, cross_matrix
 from edgepose.maps.pose_file import Trajectory
 
 _MIN_RANGE_M, _MAX_RANGE_M = 2.7, 80.0
 _GROUND_M, _MIRROR_M, _MAX_GRADE = 10.0, 0.45, 0.06
-_WITNESSES = (1, 2, 4, 7, 11, 16, 22, 30)  # sweeps before and after
+_REACH_M = 60.0  # of progress, before and after a sweep
+_WITNESSES = np.linspace(0.1, 1, 10) ** 1.7  # as shares of the sweeps within that reach
+_LEAST_STEP_M, _IDLE_MPS = 0.45, 0.2
 _RATE_S = 0.04
 
 
@@ -24,6 +26,7 @@ class _Placed:
     intensity: Floats | None
     map_from_lidar: Pose
     ranges: Floats
+    progress_m: float  # the way so far, and a little for the time
 
 
 def in_range(sweep: Sweep) -> Sweep:
@@ -46,37 +49,48 @@ def compensated(sweep: Sweep, rate: Floats) -> Sweep:
 
 
 def static_clouds(sweeps: Iterable[Sweep], map_from_lidar: Trajectory) -> Iterator[Cloud]:
-    """Each sweep that has a pose, without what the sweeps around it saw through or drove through."""
-    reach = _WITNESSES[-1]
-    window: deque[_Placed] = deque(maxlen=2 * reach + 1)
-    for sweep in sweeps:
-        if placed := _placed(sweep, map_from_lidar):
-            window.append(placed)
-            if len(window) > reach:
-                yield _static(window, len(window) - 1 - reach)
-    for number in range(max(len(window) - reach, 0), len(window)):
+    """The sweeps that have a pose, without what those around them saw through or drove through."""
+    window, done = deque[_Placed](), 0
+    for placed in _spaced(sweeps, map_from_lidar):
+        window.append(placed)
+        while placed.progress_m - window[done].progress_m > _REACH_M:
+            yield _static(window, done)
+            done += 1
+        while window[done].progress_m - window[0].progress_m > _REACH_M:
+            window.popleft()
+            done -= 1
+    for number in range(done, len(window)):
         yield _static(window, number)
 
 
-def _placed(sweep: Sweep, trajectory: Trajectory) -> _Placed | None:
-    pose = trajectory.between(sweep.stamp)
-    if pose is None:
-        return None
-    before, after = (trajectory.between(sweep.stamp + step) for step in (-_RATE_S, _RATE_S))
-    rate = Pose.identity().step_to(before.inverse() @ after) / (2 * _RATE_S) if before and after else np.zeros(6)
-    sweep = compensated(in_range(sweep), rate)
-    points = np.ascontiguousarray(sweep.points.T, np.float32)
-    return _Placed(points, sweep.intensity, pose, range_image(points))
+def _spaced(sweeps: Iterable[Sweep], trajectory: Trajectory) -> Iterator[_Placed]:
+    """A queue would fill the window with one view, in which the car ahead looks like a wall."""
+    last, progress_m = None, 0.0
+    for sweep in sweeps:
+        if (pose := trajectory.between(sweep.stamp)) is None:
+            continue
+        if last:
+            step_m = float(np.linalg.norm(pose.position - last[1].position)) + _IDLE_MPS * abs(sweep.stamp - last[0])
+            if step_m < _LEAST_STEP_M:
+                continue
+            progress_m += step_m
+        last = sweep.stamp, pose
+        before, after = (trajectory.between(sweep.stamp + step) for step in (-_RATE_S, _RATE_S))
+        rate = Pose.identity().step_to(before.inverse() @ after) / (2 * _RATE_S) if before and after else np.zeros(6)
+        straight = compensated(in_range(sweep), rate)
+        points = np.ascontiguousarray(straight.points.T, np.float32)
+        yield _Placed(points, straight.intensity, pose, range_image(points), progress_m)
 
 
 def _static(window: deque[_Placed], number: int) -> Cloud:
+    """A sweep that is done gives up its points, and stays a witness."""
     own = window[number]
-    counts = np.zeros((3, own.points.shape[1]), np.uint8)
-    for other in (number + sign * offset for offset in _WITNESSES for sign in (-1, 1)):
-        if 0 <= other < len(window):
-            witness = window[other]
-            testify(own.points, (witness.map_from_lidar.inverse() @ own.map_from_lidar).matrix, witness.ranges, counts)
-    keep = ((counts[THROUGH] < 2) | (2 * counts[THROUGH] <= counts[SEEN] + 1)) & (counts[DRIVEN] == 0)
+    window[number] = replace(own, points=np.empty((3, 0), np.float32), intensity=None)
+    before, after = np.ceil(np.outer([number, len(window) - 1 - number], _WITNESSES)).astype(int).tolist()
+    others = [window[i] for i in sorted({*(number - n for n in before), *(number + n for n in after)} - {number})]
+    witnesses = (((other.map_from_lidar.inverse() @ own.map_from_lidar).matrix, other.ranges) for other in others)
+    path = own.map_from_lidar.inverse().apply(np.array([other.map_from_lidar.position for other in window]))
+    keep = still_there(own.points, witnesses) & ~driven_through(own.points, path)
     return Cloud(own.map_from_lidar.apply(own.points.T[keep]), _kept(own.intensity, keep))
 
 

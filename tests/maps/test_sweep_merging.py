@@ -1,8 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 
+from edgepose.kernels.cloud import Sweep
 from edgepose.maps.lidar_odometry import lidar_odometry
 from edgepose.maps.pose_file import Trajectory
 from edgepose.maps.sweep_merging import compensated, static_clouds
+from edgepose.sim import props
+from edgepose.sim.lidar import random_lidar, scan
+from edgepose.sim.scene import placed
 from tests.recorded import SPEED_MPS
 
 
@@ -31,3 +37,22 @@ def test_sweeps_are_compensated_for_the_motion_within_them(recorded):
     (ours,), (expected,) = (static_clouds([each], truth) for each in (sweep, straight))
     assert np.abs(ours.points.mean(axis=0) - expected.points.mean(axis=0)).max() < 0.01
     assert np.abs(ours.points[:50] - expected.points[:50]).max() < 0.02
+
+
+def test_a_car_that_waited_ahead_in_a_queue_goes(street):
+    rng, place = np.random.default_rng(0), street.vehicle_pose(26, 0, 0).position
+    lidar = replace(random_lidar(rng), elevations=np.radians(np.linspace(6, -25, 24)), gains=np.ones(24))
+    car = placed(props.car(rng), place, 0)
+    queue, clear = street.as_driven(car), street.as_driven(car[:0])
+    way = [*range(18), *[18] * 45, 18.5, 19, 19.5, 20, 20.5]
+    poses = {number / 10: street.vehicle_pose(x, 0, 1.75) for number, x in enumerate(way)}
+    sweeps = [
+        Sweep(stamp, pose.inverse().apply(scan(queue if stamp < 6.25 else clear, lidar, pose, rng).points), None)
+        for stamp, pose in poses.items()
+    ]
+
+    def on_the_car(points):
+        return np.count_nonzero((np.abs(points - place - (0, 0, 1)) < (5, 1.5, 0.6)).all(axis=1))
+
+    left = sum(on_the_car(cloud.points) for cloud in static_clouds(sweeps, Trajectory(poses)))
+    assert left < 0.5 * on_the_car(poses[3.0].apply(sweeps[30].points))
