@@ -17,7 +17,7 @@ from edgepose.maps.image_files import read_image, write_image
 from edgepose.maps.pose_file import write_poses
 from edgepose.maps.posed_images import Frame, list_posed_images
 
-_TRUTH = "truth.txt"
+TRUTH = "truth.txt"
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ class Drive:
 
 
 def is_drive(folder: Path) -> bool:
-    return (folder / _TRUTH).is_file()
+    return (folder / TRUTH).is_file()
 
 
 def read_drive(folder: Path) -> Drive:
-    frames = tuple(list_posed_images(folder / "images", folder / _TRUTH))
+    frames = tuple(list_posed_images(folder / "images", folder / TRUTH))
     return Drive(folder.name, folder / "map", read_camera(folder / "camera.yaml"), frames)
 
 
@@ -44,24 +44,29 @@ def read_drive(folder: Path) -> Drive:
 def open_drives(folders: Iterable[Path]) -> Iterator[list[Drive]]:
     """A drive with a `map.laz` in place of a map gets a temporary one."""
     with TemporaryDirectory() as scratch:
-        drives = []
-        for number, folder in enumerate(folders):
-            drive = read_drive(folder)
-            if not drive.map.exists():
-                drive = replace(drive, map=Path(scratch, str(number)))
-                build_map(read_cloud(folder / "map.laz"), drive.map)
-            drives.append(drive)
-        yield drives
+        yield [replace(read_drive(each), map=map_of(each, Path(scratch, str(n)))) for n, each in enumerate(folders)]
+
+
+def map_of(folder: Path, spare: Path) -> Path:
+    """A drive's map. If it has only a `map.laz`, one is built as `spare`."""
+    if (folder / "map").exists():
+        return folder / "map"
+    build_map(read_cloud(folder / "map.laz"), spare)
+    return spare
 
 
 def write_drive(
     folder: Path, clouds: Iterable[Cloud], camera: Camera, frames: Iterable[tuple[float, Image, Pose]]
 ) -> None:
-    """The truth comes last, so that an interrupted folder is not taken for a drive."""
     build_map(clouds, folder / "map")
+    write_frames(folder, camera, frames)
+
+
+def write_frames(folder: Path, camera: Camera, frames: Iterable[tuple[float, Image, Pose]]) -> None:
+    """The truth comes last, so that an interrupted folder is not taken for a drive."""
     write_camera(folder / "camera.yaml", camera)
     truth = {}
     for stamp, image, pose in frames:
         write_image(folder / "images" / f"{stamp:.3f}.jpg", image)
         truth[round(stamp, 3)] = pose
-    write_poses(folder / _TRUTH, truth)
+    write_poses(folder / TRUTH, truth)

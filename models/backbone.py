@@ -14,9 +14,13 @@ def backbone_folder() -> Path:
     return cache_folder() / "backbone"
 
 
+def has_backbone() -> bool:
+    return (backbone_folder() / FILE_NAME).exists()
+
+
 class Backbone:
     def __init__(self, provider: Provider = Provider.AUTO, precision: Precision | None = None) -> None:
-        if not (backbone_folder() / FILE_NAME).exists():
+        if not has_backbone():
             raise EdgeposeError(f"{backbone_folder()}: the backbone is not there; run `edgepose models fetch`")
         self.session = Session(backbone_folder(), "backbone", provider, precision)
 

@@ -27,7 +27,8 @@ class Matcher:
         """From a model folder, or with the shipped weights."""
         folder = Path(folder or SHIPPED)
         self._image = Session(folder, "image", Provider(provider), Precision(precision) if precision else None, _SIZES)
-        self._map = Session(folder, "map", self._image.provider, self._image.precision, _SIZES)
+        self.provider = self._image.provider
+        self._map = Session(folder, "map", self.provider, self._image.precision, _SIZES)
 
     @property
     def runs_on(self) -> str:

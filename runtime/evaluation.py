@@ -35,14 +35,14 @@ class Accuracy:
     rotation_without_mount_deg: Spread  # after one constant turn of the camera is removed
 
 
-def evaluate(estimates: Sequence[Pose | None], truths: Sequence[Pose]) -> Accuracy:
+def evaluate(estimates: Sequence[Pose | None], truths: Sequence[Pose], wrong_m: float = WRONG_M) -> Accuracy:
     """None is a refused frame, which counts as a failure in every percentile."""
     pairs = [(truth, pose) for truth, pose in zip(truths, estimates, strict=True) if pose is not None]
     steps = np.reshape([Pose.identity().step_to(truth.inverse() @ pose) for truth, pose in pairs], (-1, 6))
     turns = np.degrees(steps[:, 3:])
     mount = np.median(turns, axis=0) if pairs else np.zeros(3)
     metres, degrees, rest = (np.linalg.norm(part, axis=1) for part in (steps[:, :3], turns, turns - mount))
-    wrong = int(np.count_nonzero((metres > WRONG_M) | (degrees > WRONG_DEG)))
+    wrong = int(np.count_nonzero((metres > wrong_m) | (degrees > WRONG_DEG)))
     spreads = (Spread.of(errors.tolist(), len(truths) - len(pairs)) for errors in (metres, degrees, rest))
     return Accuracy(len(truths), len(pairs), len(pairs) / max(len(truths), 1), wrong, *spreads)
 

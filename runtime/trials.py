@@ -38,13 +38,13 @@ class Summary:
 
 def from_rough_guesses(localizer: Localizer, drive: Drive, rng: Generator) -> Iterator[Outcome]:
     for frame in drive.frames:
-        yield _attempt(localizer, drive, frame, _rough(frame.map_from_camera, rng))
+        yield _attempt(localizer, drive, frame, rough_guess(frame.map_from_camera, rng))
 
 
 def tracked(localizer: Localizer, drive: Drive, rng: Generator) -> Iterator[Outcome]:
     tracker = Tracker(localizer)
     for frame in drive.frames:
-        guess, following = _rough(frame.map_from_camera, rng), tracker.is_following(frame.stamp)
+        guess, following = rough_guess(frame.map_from_camera, rng), tracker.is_following(frame.stamp)
         yield Outcome(frame, tracker.track(frame.stamp, drive.image(frame), guess), following)
 
 
@@ -53,7 +53,7 @@ def from_down_the_road(localizer: Localizer, drive: Drive, rng: Generator) -> It
     for frame in drive.frames:
         truth = frame.map_from_camera
         shift = truth.rotation[:, 2] * rng.choice([-1, 1]) * rng.uniform(*_ELSEWHERE_M)
-        yield _attempt(localizer, drive, frame, _rough(Pose(truth.rotation, truth.position + shift), rng))
+        yield _attempt(localizer, drive, frame, rough_guess(Pose(truth.rotation, truth.position + shift), rng))
 
 
 def in_map_of(other: Drive) -> Trial:
@@ -62,7 +62,7 @@ def in_map_of(other: Drive) -> Trial:
     def trial(localizer: Localizer, drive: Drive, rng: Generator) -> Iterator[Outcome]:
         for frame in drive.frames:
             place = other.frames[rng.integers(len(other.frames))]
-            yield _attempt(localizer, drive, frame, _rough(place.map_from_camera, rng))
+            yield _attempt(localizer, drive, frame, rough_guess(place.map_from_camera, rng))
 
     return trial
 
@@ -80,7 +80,7 @@ def summarise(outcomes: Iterable[Outcome]) -> Summary:
     return Summary(evaluate(poses, truths), float(np.mean(covered)) if covered else None, Latency.of(times_ms))
 
 
-def _rough(truth: Pose, rng: Generator) -> Pose:
+def rough_guess(truth: Pose, rng: Generator) -> Pose:
     return truth.moved(rng.uniform(-ROUGH_BOUNDS, ROUGH_BOUNDS))
 
 

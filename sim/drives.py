@@ -15,6 +15,7 @@ from edgepose.sim.street import Street
 FIRST_TRAINING_SEED = 1_000_000  # Streets with lower seeds are never trained on.
 CAMERA = Camera(960, 320, 560.0, 560.0, 479.5, 150.0)
 FRAME_PERIOD_S = 0.1
+METRES_A_FRAME = 1.1  # 40 km/h
 
 Shot = tuple[float, Image, Pose]  # stamp, image, and the true map_from_camera
 

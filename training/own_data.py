@@ -10,11 +10,9 @@ import cv2
 import numpy as np
 
 from edgepose.errors import EdgeposeError
-from edgepose.maps.build import build_map
-from edgepose.maps.cloud_files import read_cloud
 from edgepose.maps.colmap import CalibratedImage
 from edgepose.maps.depth_files import DepthFolder, DepthFormat
-from edgepose.maps.drive import Drive, is_drive, read_drive
+from edgepose.maps.drive import Drive, is_drive, map_of, read_drive
 from edgepose.maps.recordings import Choice, find_recording
 from edgepose.maps.survey import Watch
 from edgepose.training.pair.shots import spoilt
@@ -50,10 +48,7 @@ def own_drive(path: Path, work: Path, stream: str | None, watch: Watch) -> tuple
     """From a drive folder or a recording: the part to train on, and the part that is held out."""
     folder = work / "own" / fingerprint([path], stream)
     if is_drive(path):
-        drive = read_drive(path)
-        if not drive.map.exists():
-            build_map(read_cloud(path / "map.laz"), folder / "map")
-            drive = replace(drive, map=folder / "map")
+        drive = replace(read_drive(path), map=map_of(path, folder / "map"))
     else:
         recording = find_recording(path, Choice(stream))
         if recording is None:

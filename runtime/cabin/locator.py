@@ -1,8 +1,5 @@
 """The cabin estimator."""
 
-import time
-from dataclasses import replace
-
 import numpy as np
 
 from edgepose.kernels.arrays import Image
@@ -18,6 +15,7 @@ from edgepose.runtime.pair.picture import Picture
 from edgepose.runtime.pair.stage import Source
 from edgepose.runtime.pair.verify import is_firm
 from edgepose.runtime.status import Reason
+from edgepose.runtime.stopwatch import Stopwatch
 
 MAX_SIGMA_M = 0.11
 _FOLLOWING_ROUNDS, _ROUNDS = 2, 5
@@ -32,7 +30,7 @@ class CabinLocator:
     def __init__(self, reference: CabinReference, network: PairNetwork | None = None, bridge: bool = False) -> None:
         """With `bridge`, for consecutive frames, a pose is carried through them while the reference is out of view."""
         self.camera, self.network = reference.camera, network or PairNetwork()
-        self._source = Source(reference.anchor)
+        self.runs_on, self._source, self._watch = self.network.runs_on, Source(reference.anchor), Stopwatch()
         self._bridge, self._trail = bridge, Trail()
         self.reset()
 
@@ -44,13 +42,13 @@ class CabinLocator:
 
     def locate(self, image: Image, search: bool = True) -> Estimate:
         """From the last pose, or if that fails and it may `search`, from scratch."""
-        start = time.perf_counter()
+        self._watch = Stopwatch()
         picture = Picture(self.camera, image, self.network)
         estimate = Estimate(reason=Reason.BLANK_IMAGE) if is_blank(picture.grey) else self._measure(picture, search)
         step = self._last.step_to(estimate.pose) if self._last and estimate.pose else np.zeros(6)
         self._step = step * (np.linalg.norm(step[3:]) < _STEADY_RAD)
         self._last = estimate.pose or self._last
-        return replace(estimate, timings_ms={"total": 1e3 * (time.perf_counter() - start)})
+        return self._watch.stop(estimate)
 
     def warm_up(self) -> None:
         """Compile or load every kernel, so that the first frame is as fast as the rest."""
@@ -78,10 +76,16 @@ class CabinLocator:
         return (bridged and self._accept(bridged)) or estimate
 
     def _against_the_reference(self, attempt: Attempt, search: bool) -> None:
-        followed = self._last is not None and attempt.converge(self._source, self._last.moved(self._step), NEAR)
-        if search and not followed:
+        if self._last is not None:
+            with self._watch.stage("follow"):
+                if attempt.converge(self._source, self._last.moved(self._step), NEAR):
+                    return
+        if search:
             attempt.max_rounds = _ROUNDS
-            attempt.find(self._source, self.network)
+            with self._watch.stage("backbone"):
+                attempt.picture.describe()
+            with self._watch.stage("search"):
+                attempt.find(self._source, self.network)
 
     def _accept(self, bridged: Station) -> Estimate | None:
         """If the reference should be in view and is not, the frames have followed something that moved."""

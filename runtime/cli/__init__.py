@@ -7,6 +7,7 @@ import typer
 
 from edgepose.errors import EdgeposeError
 from edgepose.runtime.cli import (
+    bench,
     cabin,
     demo,
     doctor,
@@ -45,6 +46,7 @@ app.command()(pair.pair)
 app.command()(inspect.inspect)
 app.command("eval")(evaluate.evaluate)
 app.command()(validate.validate)
+app.command()(bench.bench)
 app.command()(run.run)
 app.command()(replay.replay)
 app.command()(listen.listen)

@@ -96,7 +96,7 @@ def locate(
     from edgepose.runtime.cabin.locator import CabinLocator
     from edgepose.runtime.cli.footage import files_of
     from edgepose.runtime.cli.run_report import finish_run
-    from edgepose.runtime.cli.start_up import warmed
+    from edgepose.runtime.start_up import warmed
 
     stored, recording = read_cabin_reference(reference), open_recording(images, stream)
     check_outputs([out, details], [reference, *files_of(recording)])

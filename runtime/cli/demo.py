@@ -9,8 +9,6 @@ from typer import Option
 from edgepose.models.provider import Provider
 from edgepose.runtime.cli.options import ModelOption, PrecisionOption, ProviderOption
 
-_METRES_A_FRAME = 1.1  # 40 km/h
-
 
 def demo(
     picture: Annotated[Path, Option(help="Where to save the map over an image.")] = Path("edgepose-demo.png"),
@@ -45,7 +43,7 @@ def demo(
     from edgepose.sim.street import make_street
 
     check_writable(picture)
-    matcher, street = Matcher(model, provider, precision), make_street(seed, frames * _METRES_A_FRAME)
+    matcher, street = Matcher(model, provider, precision), make_street(seed, frames * drives.METRES_A_FRAME)
     explain("Simulating a street. The first run also compiles the kernels, which takes a while.")
     with TemporaryDirectory() as scratch, progress_bars() as progress:
         sweeps = progress.track(list(drives.survey(street, seed)), description="Mapping")

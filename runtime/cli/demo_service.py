@@ -1,11 +1,9 @@
 """`edgepose demo --publish`: a whole service, fed by a simulated vehicle."""
 
 import itertools
-import os
 import signal
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,15 +12,13 @@ from edgepose.kernels.arrays import Image
 from edgepose.maps.build import build_map
 from edgepose.maps.camera_file import write_camera
 from edgepose.runtime.cli.output import explain, progress_bars
-from edgepose.runtime.service.child import Child
 from edgepose.runtime.service.config import Config, Lidar, Networks, Placement, Sockets, check_config
 from edgepose.runtime.service.inputs import Fix, Odometry
+from edgepose.runtime.service.launch import running
 from edgepose.runtime.service.pacing import paced
 from edgepose.runtime.service.sender import Sender
 from edgepose.sim import drives
 from edgepose.sim.shuttle import GNSS_SIGMA_M, VEHICLE_FROM_CAMERA, Moment, Shuttle
-
-_STOP_S = 2.0
 
 
 def publish_demo(endpoint: str, shuttle: Shuttle, model: Path | None, networks: Networks) -> None:
@@ -37,7 +33,7 @@ def publish_demo(endpoint: str, shuttle: Shuttle, model: Path | None, networks: 
         write_camera(lidar.camera, drives.CAMERA)
         build_map(drives.survey(shuttle.street, shuttle.seed), lidar.map)
 
-        with _running(config) as service, Sender(config.sockets.local_inputs) as sender:
+        with running(config) as service, Sender(config.sockets.local_inputs) as sender:
             with progress_bars() as progress:
                 pictures = [shuttle.picture(n) for n in progress.track(range(shuttle.places), description="Filming")]
             explain(f"Driving up and down until stopped. Hear it with: edgepose listen {endpoint}")
@@ -54,18 +50,3 @@ def send_moment(sender: Sender, moment: Moment, image: Image) -> None:
     sender.send(Fix(capture_ns=now_ns, position=position, heading_rad=heading, speed_mps=speed, sigma_m=GNSS_SIGMA_M))
     sender.send(Odometry(capture_ns=now_ns, speed_mps=speed, yaw_rate_rps=moment.yaw_rate_rps))
     sender.send_image("lidar", image, now_ns)
-
-
-@contextmanager
-def _running(config: Config) -> Iterator[Child]:
-    service = Child("edgepose.runtime.service.main", "service")
-    service.start([config.to_json()], [], time.monotonic())
-    try:
-        yield service
-    finally:
-        if service.pid and service.exit_status is None:
-            os.kill(service.pid, signal.SIGTERM)
-        end = time.monotonic() + _STOP_S
-        while service.exit_status is None and time.monotonic() < end:
-            time.sleep(0.02)
-        service.close()

@@ -50,12 +50,12 @@ def localize(
     from edgepose.runtime.cli.footage import camera_of, files_of
     from edgepose.runtime.cli.output import explain
     from edgepose.runtime.cli.run_report import finish_run
-    from edgepose.runtime.cli.start_up import warmed
     from edgepose.runtime.lidar.batch import localize_shots
     from edgepose.runtime.lidar.diagnosis import diagnose
     from edgepose.runtime.lidar.localizer import Localizer
     from edgepose.runtime.lidar.views import choose_view
     from edgepose.runtime.overlay_video import filming
+    from edgepose.runtime.start_up import warmed
 
     recording, starts = open_recording(images, stream), read_poses(guesses)
     calibration = camera_of(recording, camera)

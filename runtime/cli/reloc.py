@@ -101,9 +101,9 @@ def relocalize(
     from edgepose.runtime.batch import estimate_shots
     from edgepose.runtime.cli.footage import camera_of, files_of
     from edgepose.runtime.cli.run_report import finish_run
-    from edgepose.runtime.cli.start_up import warmed
     from edgepose.runtime.pair.picture import optics_of
     from edgepose.runtime.reloc.relocalizer import Relocalizer
+    from edgepose.runtime.start_up import warmed
 
     recording = open_recording(images, stream)
     calibration = camera_of(recording, camera)

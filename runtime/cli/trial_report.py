@@ -12,8 +12,8 @@ from edgepose.maps.lidar_map import LidarMap
 from edgepose.models.matcher import Matcher
 from edgepose.runtime import trials
 from edgepose.runtime.cli.output import accuracy_rows, print_table
-from edgepose.runtime.cli.start_up import warmed
 from edgepose.runtime.lidar.localizer import Localizer
+from edgepose.runtime.start_up import warmed
 
 
 @dataclass(frozen=True)

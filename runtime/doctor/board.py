@@ -24,7 +24,7 @@ def is_jetson(root: Path = Path("/")) -> bool:
 def check_board(config: Config, root: Path = Path("/")) -> Iterator[Finding]:
     yield _message_clock(config.clock)
     yield _processor_clocks(root)
-    yield _power_mode() if is_jetson(root) else Finding("power mode", "ok", "not a Jetson")
+    yield _power_finding(power_mode()) if is_jetson(root) else Finding("power mode", "ok", "not a Jetson")
     if (hottest := hottest_c()) is not None:
         fix = "Check the fan and the airflow: a hot board slows itself down." if hottest > _HOT_C else None
         yield Finding("temperature", "warning" if fix else "ok", f"{hottest:.0f} C", fix)
@@ -61,13 +61,18 @@ def _processor_clocks(root: Path) -> Finding:
     return Finding("CPU clocks", "warning", "they fall between frames, which makes each frame slower", fix)
 
 
-def _power_mode() -> Finding:
+def power_mode() -> str | None:
+    """A Jetson's."""
     try:
         said = subprocess.run(["nvpmodel", "-q"], capture_output=True, text=True, timeout=10, check=False).stdout
     except (OSError, subprocess.TimeoutExpired):
-        said = ""
+        return None
     mode = re.search(r"Power Mode: *(\S+)", said)
-    if mode and mode[1].startswith("MAXN"):
-        return Finding("power mode", "ok", mode[1])
+    return mode[1] if mode else None
+
+
+def _power_finding(mode: str | None) -> Finding:
+    if mode and mode.startswith("MAXN"):
+        return Finding("power mode", "ok", mode)
     fix = "Choose the fastest that your supply allows, from /etc/nvpmodel.conf, with `sudo nvpmodel -m NUMBER`."
-    return Finding("power mode", "warning", mode[1] if mode else "`nvpmodel -q` names none", fix)
+    return Finding("power mode", "warning", mode or "`nvpmodel -q` names none", fix)

@@ -1,10 +1,8 @@
 """The LiDAR estimator."""
 
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,6 +23,7 @@ from edgepose.runtime.lidar.stage import ALIGN, CONFIRM, SEARCH, Stage, run_stag
 from edgepose.runtime.lidar.verify import MIN_SCORE, MIN_SCORE_OF_SEARCH, verify
 from edgepose.runtime.lidar.views import at_usual_height, choose_view, to_both_sides, widened
 from edgepose.runtime.status import Reason
+from edgepose.runtime.stopwatch import Stopwatch
 
 _SEARCHES, _CANDIDATES = 2, 2
 _HOPELESS, _CONVINCING = 0.35, 1.3  # scores: below the one or above the other, a further look changes nothing
@@ -35,14 +34,8 @@ class _Frame:
     """The work on one image."""
 
     features: Future[dict[Level, ImageFeatures]]
-    timings_ms: dict[str, float] = field(default_factory=dict)
+    watch: Stopwatch
     stages: int = 0
-
-    @contextmanager
-    def timed(self, name: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.timings_ms[name] = self.timings_ms.get(name, 0.0) + 1e3 * (time.perf_counter() - start)
 
 
 class _EmptyViewError(Exception):
@@ -54,37 +47,38 @@ class Localizer:
 
     def __init__(self, lidar_map: LidarMap, camera: Camera, matcher: Matcher | None = None) -> None:
         self.map, self.camera, self.matcher = lidar_map, camera, matcher or Matcher()
-        self._view = choose_view(camera)
-        self._search_view = widened(self._view)
-        self._warp = Warp(camera, self._view)
+        self.runs_on = self.matcher.runs_on
+        self.view = choose_view(camera)
+        self._search_view = widened(self.view)
+        self._warp = Warp(camera, self.view)
         self._helper = ThreadPoolExecutor(1, "edgepose-lidar")
 
     def localize(self, image: Image, guess: Pose, covariance: Floats = ROUGH) -> Estimate:
         """The smaller the guess's 6x6 `covariance`, the fewer stages run."""
-        start = time.perf_counter()
+        watch = Stopwatch()
         check_image(image, self.camera)
         if not np.isfinite(guess.matrix).all():
             raise EdgeposeError("the guess is not finite")
         if is_blank(image):
-            return Estimate(reason=Reason.BLANK_IMAGE)
-        frame = _Frame(self._helper.submit(self._describe, image))
+            return watch.stop(Estimate(reason=Reason.BLANK_IMAGE))
+        frame = _Frame(self._helper.submit(self.describe, image), watch)
         try:
             estimate = self._measure(frame, guess, covariance)
         except _EmptyViewError:
             estimate = Estimate(reason=Reason.EMPTY_MAP)
         self.prefetch(estimate.pose or guess)
-        return replace(estimate, timings_ms=frame.timings_ms | {"total": 1e3 * (time.perf_counter() - start)})
+        return watch.stop(estimate)
 
     def prefetch(self, map_from_camera: Pose) -> Future[None]:
         """Start to read the map around a pose. `localize` does so for the frames that follow."""
-        return self.map.prefetch(FINE.cells(self._view), map_from_camera.position)
+        return self.map.prefetch(FINE.cells(self.view), map_from_camera.position)
 
     def warm_up(self) -> None:
         """Compile or load every kernel and size every buffer, so that the first frame is as fast as the rest."""
         noise = np.random.default_rng(0).integers(256, size=(self.camera.height, self.camera.width, 3), dtype=np.uint8)
-        image = self._helper.submit(self._describe, noise).result()
+        image = self._helper.submit(self.describe, noise).result()
         pose = Pose(np.eye(3), self.map.file.origin)
-        for stage, camera in ((SEARCH, self._search_view), (ALIGN, self._view)):
+        for stage, camera in ((SEARCH, self._search_view), (ALIGN, self.view)):
             view = warm_view(FINE.cells(camera), pose, self.map.has_intensity)
             fits = run_stage(stage, view, self.matcher.describe_map(view)[stage.level], image[stage.level], pose)
         if fits:
@@ -118,11 +112,11 @@ class Localizer:
         """Draws the map from each viewpoint, side by side, and searches near it or `around` another pose."""
 
         def attempt(viewpoint: Pose) -> list[Fit]:
-            view = self.map.render(FINE.cells(self._search_view if stage is SEARCH else self._view), viewpoint)
+            view = self.map.render(FINE.cells(self._search_view if stage is SEARCH else self.view), viewpoint)
             features = self.matcher.describe_map(view)[stage.level]
             return run_stage(stage, view, features, frame.features.result()[stage.level], around or viewpoint)
 
-        with frame.timed(stage.name):
+        with frame.watch.stage(stage.name):
             others = [self._helper.submit(attempt, viewpoint) for viewpoint in viewpoints[1:]]
             fits = attempt(viewpoints[0]) + [fit for other in others for fit in other.result()]
         frame.stages += 1
@@ -130,6 +124,6 @@ class Localizer:
             raise _EmptyViewError
         return best_first(fits)
 
-    def _describe(self, image: Image) -> dict[Level, ImageFeatures]:
+    def describe(self, image: Image) -> dict[Level, ImageFeatures]:
         features = self.matcher.describe_image(self._warp(image), self._warp.visible)
-        return {level: ImageFeatures.of(features[level], level, self._view, self._warp.visible) for level in LEVELS}
+        return {level: ImageFeatures.of(features[level], level, self.view, self._warp.visible) for level in LEVELS}

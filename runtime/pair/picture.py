@@ -57,6 +57,9 @@ class Picture:
 
     @property
     def features(self) -> Floats:
+        return self.describe()
+
+    def describe(self) -> Floats:
         if self._features is None:
             self._features = self._network.backbone.describe(self.optics.canvas(self.grey))
         return self._features

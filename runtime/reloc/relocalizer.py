@@ -1,8 +1,6 @@
 """The relocaliser."""
 
-import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -21,6 +19,7 @@ from edgepose.runtime.pair.engine import Attempt, starts_from
 from edgepose.runtime.pair.picture import Picture, optics_of
 from edgepose.runtime.pair.stage import Source
 from edgepose.runtime.status import Reason
+from edgepose.runtime.stopwatch import Stopwatch
 
 RETRIEVED = 10
 _TRIED_ALONE, _TRIED_FROM_THE_MEAN, _JOINED = 3, 2, 2
@@ -35,20 +34,21 @@ class Relocalizer:
 
     def __init__(self, keyframes: Keyframes, camera: Camera, network: PairNetwork | None = None) -> None:
         self.keyframes, self.camera, self.network = keyframes, camera, network or PairNetwork()
+        self.runs_on = self.network.runs_on
         self._helper = ThreadPoolExecutor(1, "edgepose-reloc")
         self.source = lru_cache(_CACHED)(lambda number: Source(decode_anchor(keyframes.record(number))))
 
     def relocalize(self, image: Image) -> Estimate:
-        start = time.perf_counter()
+        watch = Stopwatch()
         picture = Picture(self.camera, image, self.network)
-        estimate = Estimate(reason=Reason.BLANK_IMAGE) if is_blank(picture.grey) else self._measure(picture)
-        return replace(estimate, timings_ms={"total": 1e3 * (time.perf_counter() - start)})
+        estimate = Estimate(reason=Reason.BLANK_IMAGE) if is_blank(picture.grey) else self._measure(picture, watch)
+        return watch.stop(estimate)
 
     def warm_up(self) -> None:
         """Compile or load every kernel, so that the first frame is as fast as the rest."""
         anchor = self.source(0).anchor
         optics_of(self.camera)
-        self._measure(Picture(anchor.camera, anchor.grey, self.network))
+        self._measure(Picture(anchor.camera, anchor.grey, self.network), Stopwatch())
 
     def retrieve(self, picture: Picture) -> list[int]:
         """Likeliest first."""
@@ -58,10 +58,15 @@ class Relocalizer:
             sorted(nearest), key=lambda n: -likeness(picture.patches, decode_features(self.keyframes.record(n)))
         )
 
-    def _measure(self, picture: Picture) -> Estimate:
-        ready = self._helper.submit(picture.prepare)  # while the backbone runs
-        numbers, attempt = self.retrieve(picture), Attempt(picture, 0)
-        ready.result()
+    def _measure(self, picture: Picture, watch: Stopwatch) -> Estimate:
+        with watch.stage("retrieve"):
+            ready = self._helper.submit(picture.prepare)  # while the backbone runs
+            numbers = self.retrieve(picture)
+            ready.result()
+        with watch.stage("align"):
+            return self._align(Attempt(picture, 0), numbers)
+
+    def _align(self, attempt: Attempt, numbers: list[int]) -> Estimate:
         rough = [self._helper.submit(self._rough_pose, attempt, numbers[0])]
         self.source(numbers[0]).prepare()
         neighbours = self._helper.submit(lambda: [self.source(n).prepare() for n in numbers[1 : 2 * _JOINED + 1]])

@@ -22,11 +22,11 @@ def morph(a, b):
     return [cv2.addWeighted(warped(a, s * forward), 1 - s, warped(b, (1 - s) * backward), s, 0) for s in _STEPS]
 
 
-def sliding_fade(a, b):
-    """A cross-fade that also pans, by half the width."""
+def sliding_fade(a, b, widths=0.5):
+    """A cross-fade that also pans."""
 
     def slid(image, share):
-        shift = np.array([[1, 0, share * a.shape[1] / 2], [0, 1, 0]])
+        shift = np.array([[1, 0, share * a.shape[1] * widths], [0, 1, 0]])
         return cv2.warpAffine(image, shift, a.shape[::-1], borderMode=cv2.BORDER_REFLECT)
 
     return [cv2.addWeighted(slid(a, s), 1 - s, slid(b, s - 1), s, 0) for s in _STEPS]

@@ -1,4 +1,4 @@
-"""Views 60 degrees apart, with one real clip among four bad ones: our choice, and InterPose's on the same estimates."""
+"""Views 60 degrees apart, with one real clip among five bad ones: our choice, and InterPose's on the same estimates."""
 
 import cv2
 import numpy as np
@@ -16,7 +16,7 @@ def cases():
         (fountain, pair_sets.FOUNTAIN_CAMERA, 3, kitchen),
     ):
         for row in (frames, frames[::-1]):
-            for numbers in pair_sets.swings(row, range(1, len(row), step)):
+            for numbers in pair_sets.swings(row, range(3 * step // 4, len(row), step)):
                 real, other = (
                     [cv2.imread(str(each[n][0]), 0) for n in some]
                     for each, some in ((row, numbers), (elsewhere, range(0, 100, 10)))
@@ -35,6 +35,7 @@ def test_choice(benchmark, pair_network):
                 clips.cross_fade(a, b),
                 clips.morph(a, b),
                 clips.sliding_fade(a, b),
+                clips.sliding_fade(a, b, 1.0),
                 clips.cut_away(real, other),
             ]
             all_clips = [

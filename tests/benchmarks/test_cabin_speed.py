@@ -8,9 +8,10 @@ import pytest
 
 from edgepose import CabinLocator, CabinReference, Pose, enroll_cabin
 from edgepose.maps.image_files import write_image
+from edgepose.runtime.bench.peers.features import KINDS, Features, relative_pose
 from edgepose.runtime.pair.picture import Picture
 from edgepose.runtime.pair.stage import Source
-from tests.benchmarks import pair_sets, sift_peer
+from tests.benchmarks import pair_sets
 from tests.benchmarks.tally import Tally
 from tests.cabins import Interior
 from tests.rig import EDGEPOSE
@@ -36,7 +37,7 @@ def network_alone(source, locator, image):
 
 def sift(reference, camera, range_m, image, true_length_m):
     """Without depth it has no scale, so it is given the true one."""
-    pose = sift_peer.relative_pose(reference, sift_peer.Features(camera, image), range_m)
+    pose = relative_pose(reference, Features(reference.kind, camera, image), range_m)
     return Pose(pose.rotation, pose.position * true_length_m) if pose and range_m is None else pose
 
 
@@ -51,7 +52,7 @@ def test_from_scratch(benchmark, pair_network, name, depth):
             range_m, camera = case.range_m if depth else None, case.query_camera or case.camera
             anchor = enroll_cabin(case.camera, case.image, range_m=range_m, network=pair_network).anchor
             locator, source = CabinLocator(CabinReference(camera, anchor), pair_network), Source(anchor)
-            features = sift_peer.Features(case.camera, case.image)
+            features = Features(KINDS["SIFT"], case.camera, case.image)
             locator.warm_up()
             for image, truth in case.queries:
                 ours.add(truth, from_scratch, locator, image)

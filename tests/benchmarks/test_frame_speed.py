@@ -10,9 +10,9 @@ from edgepose.kernels.cloud import Cloud
 from edgepose.maps.build import build_map
 from edgepose.maps.cloud_files import read_cloud
 from edgepose.maps.drive import read_drive
-from edgepose.runtime.cli.start_up import warmed
 from edgepose.runtime.lidar.localizer import Localizer
 from edgepose.runtime.lidar.reach import ROUGH_BOUNDS
+from edgepose.runtime.start_up import warmed
 
 MEASURE_MEMORY = """
 import sys

@@ -13,9 +13,10 @@ from edgepose.maps.anchor import decode_anchor
 from edgepose.maps.colmap import CalibratedImage
 from edgepose.maps.keyframe_file import write_keyframes
 from edgepose.maps.posed_images import list_posed_images
+from edgepose.runtime.bench.peers.features import KINDS, FeatureMap
 from edgepose.runtime.pair.picture import Picture
 from edgepose.runtime.reloc.building import build_keyframes
-from tests.benchmarks import pair_sets, sift_peer
+from tests.benchmarks import pair_sets
 from tests.benchmarks.tally import Tally
 
 
@@ -96,7 +97,12 @@ def test_query(benchmark, real_data, pair_network, tmp_path, name):
             with built(tmp_path / "keyframes", camera, keyframes, pair_network) as database:
                 relocalizer, sift_map = (
                     Relocalizer(database, camera, pair_network),
-                    sift_peer.SiftMap(camera, keyframes),
+                    FeatureMap(
+                        KINDS["SIFT"],
+                        camera,
+                        (cv2.imread(str(path), 0) for path, _ in keyframes),
+                        [pose for _, pose in keyframes],
+                    ),
                 )
                 relocalizer.warm_up()
                 for path, truth in queries:

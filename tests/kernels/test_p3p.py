@@ -3,7 +3,7 @@ import poselib
 import pytest
 
 from edgepose.kernels.p3p import p3p
-from tests.scenes import random_matches
+from edgepose.sim.matches import random_matches
 
 
 def solve(bearings, points):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from edgepose.kernels.pose import quaternion_from_rotation, rotation_from_vector, vector_from_rotation
-from tests.scenes import random_pose
+from edgepose.sim.matches import random_pose
 
 seeds = st.integers(0, 2**32)
 

@@ -5,7 +5,8 @@ import pytest
 
 from edgepose.kernels.pose import Pose, Prior
 from edgepose.kernels.ransac import draw_poses, solve_pose
-from tests.scenes import CAMERA, INTRINSICS, POSELIB_CAMERA, random_matches
+from edgepose.sim.matches import CAMERA, random_matches
+from tests.scenes import INTRINSICS, POSELIB_CAMERA
 
 THRESHOLD_PX = 3.0
 THRESHOLD = THRESHOLD_PX / CAMERA.fx

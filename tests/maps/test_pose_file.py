@@ -3,7 +3,7 @@ import pytest
 
 from edgepose import EdgeposeError, Pose, read_poses
 from edgepose.maps.pose_file import read_one_pose, write_poses
-from tests.scenes import random_pose
+from edgepose.sim.matches import random_pose
 
 ROW = "100.5 1.25 -2 3e1 0 0 0.6 0.8"
 
