@@ -20,6 +20,7 @@ _MIN_COVER = 0.2
 
 @dataclass(frozen=True)
 class Level:
+    name: str
     cell_px: int
     channels: int
     patch_cells: int
@@ -32,8 +33,8 @@ class Level:
         return np.ascontiguousarray(pixels[:: self.cell_px, :: self.cell_px])
 
 
-FINE = Level(cell_px=MAP_CELL_PX, channels=16, patch_cells=8, unseen=1.5)
-COARSE = Level(cell_px=8, channels=32, patch_cells=4, unseen=5.0)
+FINE = Level("fine", cell_px=MAP_CELL_PX, channels=16, patch_cells=8, unseen=1.5)
+COARSE = Level("coarse", cell_px=8, channels=32, patch_cells=4, unseen=5.0)
 LEVELS = (FINE, COARSE)  # in the order of the towers' outputs
 
 

@@ -39,8 +39,8 @@ class Manifest:
         return json.dumps({"version": VERSION, **asdict(self)}, indent=1).encode() + b"\n"
 
 
-def read_graph(folder: Path, name: str, precision: Encoding) -> tuple[Graph, bytes]:
-    """The manifest's entry, and the ONNX file once its hash is checked."""
+def read_graph(folder: Path, name: str, precision: Encoding) -> Graph:
+    """The manifest's entry, once its file's hash is checked."""
     with blame(folder / FILE_NAME):
         fields = json.loads((folder / FILE_NAME).read_bytes())
         try:
@@ -54,7 +54,7 @@ def read_graph(folder: Path, name: str, precision: Encoding) -> tuple[Graph, byt
         content = (folder / graph.file).read_bytes()
     if hashlib.sha256(content).hexdigest() != graph.sha256:
         raise EdgeposeError(f"{folder / graph.file}: does not have the hash in its manifest; install it again")
-    return graph, content
+    return graph
 
 
 def probe(shape: list[int]) -> Floats:

@@ -17,6 +17,14 @@ _SIZES = ((16, 16), (192, 608), (448, 1056))  # The largest is the widest view, 
 Features = dict[Level, Floats]  # (rows, columns, channels) at each level
 
 
+def map_graph(level: Level) -> str:
+    """A stage needs one level of the map, so each has its own graph."""
+    return f"map-{level.name}"
+
+
+GRAPHS = ("image", *map(map_graph, LEVELS))
+
+
 class Matcher:
     def __init__(
         self,
@@ -28,7 +36,9 @@ class Matcher:
         folder = Path(folder or SHIPPED)
         self._image = Session(folder, "image", Provider(provider), Precision(precision) if precision else None, _SIZES)
         self.provider = self._image.provider
-        self._map = Session(folder, "map", self.provider, self._image.precision, _SIZES)
+        self._maps = {
+            level: Session(folder, map_graph(level), self.provider, self._image.precision, _SIZES) for level in LEVELS
+        }
 
     @property
     def runs_on(self) -> str:
@@ -36,12 +46,8 @@ class Matcher:
         return str(self._image)
 
     def describe_image(self, image: Image, visible: Bools) -> Features:
-        return _features(self._image, image_channels(image, visible))
+        outputs = self._image.run(image_channels(image, visible)[None])
+        return {level: output[0] for level, output in zip(LEVELS, outputs, strict=True)}
 
-    def describe_map(self, view: MapView) -> Features:
-        return _features(self._map, map_channels(view))
-
-
-def _features(session: Session, channels: Floats) -> Features:
-    outputs = session.run(channels[None])
-    return {level: output[0] for level, output in zip(LEVELS, outputs, strict=True)}
+    def describe_map(self, view: MapView, level: Level) -> Floats:
+        return self._maps[level].run(map_channels(view)[None])[0][0]

@@ -20,6 +20,7 @@ _ORT_NAMES = {
     Provider.CUDA: "CUDAExecutionProvider",
     Provider.CPU: "CPUExecutionProvider",
 }
+_TRANSFORMER_THREADS = 2
 _ANSWER_TOLERANCE = 0.15  # relative: above the rounding of any provider, and far below what other weights give
 
 
@@ -49,7 +50,7 @@ class Session:
         precision: Precision | None = None,
         sizes: Sizes = (),
     ) -> None:
-        """A graph that takes any size of input needs their `sizes`."""
+        """A tower takes any size of input, and needs their `sizes`. A graph without them is a transformer."""
         if provider is not Provider.AUTO and provider not in installed_providers():
             raise EdgeposeError(f"this ONNX Runtime has no {provider.value} provider; install onnxruntime-gpu, alone")
         named = installed_providers() if provider is Provider.AUTO else [provider]
@@ -72,10 +73,8 @@ class Session:
 
     def _open(self, folder: Path, name: str, provider: Provider, precision: Precision, sizes: Sizes) -> None:
         self.provider, self.precision = provider, precision
-        self._graph, content = read_graph(folder, name, graph_encoding(provider, precision))
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # The estimator runs whole towers side by side, which wastes less.
-        options.log_severity_level = 3
+        self._graph = read_graph(folder, name, graph_encoding(provider, precision))
+        options = _options(is_tower=bool(sizes))
         providers: list[Any] = [_ORT_NAMES[provider]]
         if provider is Provider.TENSORRT:
             chosen = tensorrt_options(self._graph, precision, engines_of(self._graph, precision), sizes)
@@ -86,7 +85,9 @@ class Session:
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         where = f"{folder / self._graph.file} on {provider.value}"
         try:
-            self._session = onnxruntime.InferenceSession(content, options, providers, enable_fallback=False)
+            self._session = onnxruntime.InferenceSession(
+                folder / self._graph.file, options, providers, enable_fallback=False
+            )
             self._session.disable_fallback()
             given = answer(self.run(probe(self._graph.probe_shape)))
         except Exception as error:  # ONNX Runtime's errors share no narrower class.
@@ -96,3 +97,13 @@ class Session:
         known = np.array(self._graph.known_answer)
         if not np.linalg.norm(given - known) <= _ANSWER_TOLERANCE * np.linalg.norm(known):
             raise EdgeposeError(f"{where}: gives a wrong answer for its known input")
+
+
+def _options(is_tower: bool) -> Any:
+    """Whole towers run side by side, which wastes less than sharing one. A transformer runs alone, and seldom."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1 if is_tower else min(_TRANSFORMER_THREADS, len(os.sched_getaffinity(0)))
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # between runs
+    options.enable_cpu_mem_arena = is_tower
+    options.log_severity_level = 3
+    return options

@@ -2,7 +2,7 @@
 
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +10,17 @@ import torch
 from onnxruntime import quantization
 
 from edgepose.kernels.arrays import Floats
+from edgepose.kernels.patches import LEVELS
 from edgepose.maps.atomic import write_folder
 from edgepose.models.manifest import Encoding
+from edgepose.models.matcher import map_graph
 from edgepose.models.packing import Packed, pack, pack_graph, without_advice
+from edgepose.training.graph_edits import only_outputs, with_quick_doubling
 from edgepose.training.matcher_network import MatcherNetwork, Tower
 from edgepose.training.samples import Samples
 from edgepose.training.weights import packed_parameters
 
-_INPUT, _OUTPUTS = "channels", ["fine", "coarse"]
+_INPUT, _OUTPUTS = "channels", [level.name for level in LEVELS]
 _CALIBRATION_SAMPLES = 96
 _AVERAGED = {"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.05}
 _QUANTISERS: dict[Encoding, dict[str, Any]] = {
@@ -38,8 +41,10 @@ def export_matcher(network: MatcherNetwork, samples: Samples, folder: Path, trai
     """`samples` set the ranges of the quantised activations."""
     drawn = [samples[number] for number in range(_CALIBRATION_SAMPLES)]
     graphs = [
-        *_export_tower(network.image, "image", [sample.image[None] for sample in drawn]),
-        *_export_tower(network.map, "map", [sample.map[None] for sample in drawn]),
+        *_export_tower(network.image, {"image": _OUTPUTS}, [sample.image[None] for sample in drawn]),
+        *_export_tower(
+            network.map, {map_graph(each): [each.name] for each in LEVELS}, [sample.map[None] for sample in drawn]
+        ),
     ]
     write_folder(folder, packed_parameters(network) | pack(graphs, training_data, licence))
 
@@ -52,7 +57,8 @@ class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
         return next(self._feeds, None)
 
 
-def _export_tower(tower: Tower, name: str, inputs: Sequence[Floats]) -> list[Packed]:
+def _export_tower(tower: Tower, parts: Mapping[str, list[str]], inputs: Sequence[Floats]) -> list[Packed]:
+    """Each of the `parts` is a graph's name, and its outputs."""
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # of the tracing exporter, which alone writes opset 17
         exact = Path(scratch, "fp32.onnx")
@@ -68,7 +74,12 @@ def _export_tower(tower: Tower, name: str, inputs: Sequence[Floats]) -> list[Pac
         )
         graphs: dict[Encoding, bytes] = {"fp32": exact.read_bytes()}
         graphs |= {encoding: _quantised(exact, inputs, options) for encoding, options in _QUANTISERS.items()}
-    return [pack_graph(name, encoding, graph, [1, 32, 64, inputs[0].shape[3]]) for encoding, graph in graphs.items()]
+    graphs["int8"] = with_quick_doubling(graphs["int8"])
+    return [
+        pack_graph(name, encoding, only_outputs(graph, outputs), [1, 32, 64, inputs[0].shape[3]])
+        for name, outputs in parts.items()
+        for encoding, graph in graphs.items()
+    ]
 
 
 def _quantised(exact: Path, inputs: Sequence[Floats], options: dict[str, Any]) -> bytes:

@@ -6,8 +6,8 @@ from pathlib import Path
 from edgepose.errors import EdgeposeError
 from edgepose.models.backbone import backbone_folder
 from edgepose.models.manifest import read_graph
+from edgepose.models.matcher import GRAPHS, Matcher
 from edgepose.models.matcher import SHIPPED as SHIPPED_MATCHER
-from edgepose.models.matcher import Matcher
 from edgepose.models.pair import SHIPPED as SHIPPED_PAIR
 from edgepose.models.pair import PairNetwork, transformer_precision
 from edgepose.models.provider import PRECISIONS, Precision, Provider
@@ -75,7 +75,7 @@ def _models(config: Config) -> Iterator[Finding]:
 
 def _network(check: str, kind: type[Matcher | PairNetwork], folder: Path, networks: Networks) -> Finding:
     graphs = (
-        [(folder, "image"), (folder, "map")] if kind is Matcher else [(backbone_folder(), "backbone"), (folder, "pair")]
+        [(folder, name) for name in GRAPHS] if kind is Matcher else [(backbone_folder(), "backbone"), (folder, "pair")]
     )
     precision = networks.precision if kind is Matcher else transformer_precision(Provider.TENSORRT, networks.precision)
     try:
@@ -97,7 +97,7 @@ def _unbuilt_engine(graphs: list[tuple[Path, str]], provider: Provider, precisio
         return None
     precision = precision or PRECISIONS[Provider.TENSORRT][0]
     for folder, name in graphs:
-        engines = engines_of(read_graph(folder, name, graph_encoding(Provider.TENSORRT, precision))[0], precision)
+        engines = engines_of(read_graph(folder, name, graph_encoding(Provider.TENSORRT, precision)), precision)
         if not any(engines.glob("*.engine")):
             return Finding("engine cache", "fault", f"{engines} holds no engine", _PREPARE)
     return None

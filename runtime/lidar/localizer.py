@@ -51,7 +51,7 @@ class Localizer:
         self.view = choose_view(camera)
         self._search_view = widened(self.view)
         self._warp = Warp(camera, self.view)
-        self._helper = ThreadPoolExecutor(1, "edgepose-lidar")
+        self._helper = ThreadPoolExecutor(2, "edgepose-lidar")  # for the image, and for a second view
 
     def localize(self, image: Image, guess: Pose, covariance: Floats = ROUGH) -> Estimate:
         """The smaller the guess's 6x6 `covariance`, the fewer stages run."""
@@ -80,7 +80,7 @@ class Localizer:
         pose = Pose(np.eye(3), self.map.file.origin)
         for stage, camera in ((SEARCH, self._search_view), (ALIGN, self.view)):
             view = warm_view(FINE.cells(camera), pose, self.map.has_intensity)
-            fits = run_stage(stage, view, self.matcher.describe_map(view)[stage.level], image[stage.level], pose)
+            fits = run_stage(stage, view, self.matcher.describe_map(view, stage.level), image[stage.level], pose)
         if fits:
             verify([fits], pose, 0, MIN_SCORE)
 
@@ -113,7 +113,7 @@ class Localizer:
 
         def attempt(viewpoint: Pose) -> list[Fit]:
             view = self.map.render(FINE.cells(self._search_view if stage is SEARCH else self.view), viewpoint)
-            features = self.matcher.describe_map(view)[stage.level]
+            features = self.matcher.describe_map(view, stage.level)
             return run_stage(stage, view, features, frame.features.result()[stage.level], around or viewpoint)
 
         with frame.watch.stage(stage.name):

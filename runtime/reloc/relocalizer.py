@@ -25,7 +25,7 @@ RETRIEVED = 10
 _TRIED_ALONE, _TRIED_FROM_THE_MEAN, _JOINED = 3, 2, 2
 _ROUNDS_EACH, _ROUNDS_ALONE, _ROUNDS = 2, 4, 6
 _SURE = 70.0  # breadth of support
-_CACHED = 16
+_CACHED = RETRIEVED
 _MAX_SIGMA_SHARE, _MAX_SIGMA_M = 0.03, (0.08, 0.3)  # The share is of the landmarks' range.
 
 

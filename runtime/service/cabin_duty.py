@@ -4,11 +4,11 @@ import time
 
 from edgepose.kernels.arrays import Image
 from edgepose.maps.cabin_reference import read_cabin_reference
-from edgepose.models.pair import PairNetwork
 from edgepose.runtime.cabin.locator import CabinLocator
 from edgepose.runtime.estimate import Estimate, PairEvidence
 from edgepose.runtime.service.config import Cabin, Networks, under_key
 from edgepose.runtime.service.jobs import Start
+from edgepose.runtime.service.networks import pair_network
 
 _REST_S = 0.1  # after a search that failed, or a covered lens would take a whole core
 
@@ -20,7 +20,7 @@ class CabinDuty:
         with under_key("cabin.reference"):
             reference = read_cabin_reference(table.reference)
         with under_key("cabin.model" if table.model else "cabin"):
-            network = PairNetwork(table.model, networks.provider, networks.precision)
+            network = pair_network(table.model, networks)
             self._locator = CabinLocator(reference, network, bridge=True)
         self._locator.warm_up()
         self.runs_on, self._rest_until = self._locator.network.runs_on, 0.0

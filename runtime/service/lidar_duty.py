@@ -8,12 +8,12 @@ from edgepose.kernels.camera import Camera
 from edgepose.maps.keyframe_file import Keyframes
 from edgepose.maps.lidar_map import LidarMap
 from edgepose.models.matcher import Matcher
-from edgepose.models.pair import PairNetwork
 from edgepose.runtime.estimate import Estimate
 from edgepose.runtime.lidar.localizer import Localizer
 from edgepose.runtime.reloc.relocalizer import Relocalizer
 from edgepose.runtime.service.config import Lidar, Networks, under_key
 from edgepose.runtime.service.jobs import RELOC, Start
+from edgepose.runtime.service.networks import pair_network
 from edgepose.runtime.status import Reason
 
 log = logging.getLogger("edgepose")
@@ -57,7 +57,7 @@ def _warm_relocalizer(table: Lidar, networks: Networks, camera: Camera) -> Reloc
     if table.keyframes is None:
         return None
     with under_key("lidar.keyframes"):
-        network = PairNetwork(table.keyframes_model, networks.provider, networks.precision)
+        network = pair_network(table.keyframes_model, networks)
         relocalizer = Relocalizer(Keyframes(table.keyframes), camera, network)
         relocalizer.warm_up()
     return relocalizer

@@ -1,6 +1,5 @@
 """The process that runs the estimators: one thread for each camera."""
 
-import gc
 import logging
 import os
 import sys
@@ -49,9 +48,10 @@ def main(config_json: str, *lines: str) -> None:
     cameras = {line.split()[0]: camera_from_json(line.split()[1]) for line in lines}
     # A JPEG's header could otherwise make OpenCV allocate gigabytes. It reads this limit when it is imported.
     os.environ["OPENCV_IO_MAX_IMAGE_PIXELS"] = str(max(camera.width * camera.height for camera in cameras.values()))
-    import cv2
+    sys.modules["scipy"] = None  # type: ignore[assignment]  # If it is installed, Numba loads it for nothing.
+    from edgepose.runtime.start_up import take_over
 
-    cv2.setNumThreads(0)  # The estimators' own threads fill the cores.
+    take_over()
     sys.setswitchinterval(5e-5)  # or one camera's thread could keep the other's waiting for 5 ms
     for line in lines:
         name, _, *descriptors = line.split()
@@ -60,6 +60,8 @@ def main(config_json: str, *lines: str) -> None:
 
 
 def _serve(config: Config, name: str, camera: Camera, line: Line) -> None:
+    from edgepose.runtime.start_up import settle
+
     try:
         if name == "lidar" and config.cabin:
             os.nice(_LIDAR_NICENESS)  # On Linux, this holds for the one thread, and for those that it starts.
@@ -67,8 +69,7 @@ def _serve(config: Config, name: str, camera: Camera, line: Line) -> None:
             duty = prepare_duty(config, name, camera)
         if name == "cabin" and config.watchdog.realtime_priority > 1:
             set_scheduler(os.SCHED_FIFO, config.watchdog.realtime_priority - 1)
-        gc.collect()
-        gc.freeze()  # or a full collection would stall some frame for tens of milliseconds
+        settle()
         line.send(Ready(duty.runs_on))
         line.socket.settimeout(BEAT_S)
         while True:

@@ -33,7 +33,7 @@ def test_changed_weights_or_a_wrong_answer_are_refused(tmp_path):
     (folder / "manifest.json").write_text(json.dumps(manifest))
     with pytest.raises(EdgeposeError, match="wrong answer"):
         Matcher(folder, "cpu")
-    shutil.copy(folder / "map.int8.onnx", folder / "image.int8.onnx")
+    shutil.copy(folder / "map-fine.int8.onnx", folder / "image.int8.onnx")
     with pytest.raises(EdgeposeError, match=r"image\.int8\.onnx: does not have the hash"):
         Matcher(folder, "cpu")
     (folder / "manifest.json").write_text("[]")

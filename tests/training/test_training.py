@@ -24,9 +24,9 @@ def test_the_correlations_gradient_agrees_with_pytorchs_convolution():
 def test_samples_mirrored_or_not_suit_the_shipped_matcher(drive, matcher):
     samples, losses = Samples([([drive], 1)], seed=0), {False: [], True: []}
     for sample in (samples[number] for number in range(12)):
-        on_image, on_map = matcher._image.run(sample.image[None]), matcher.describe_map(sample.view)
+        on_image = matcher._image.run(sample.image[None])
         for level, image in zip(LEVELS, on_image, strict=True):
-            features = torch.from_numpy(on_map[level]), torch.from_numpy(image[0])
+            features = torch.from_numpy(matcher.describe_map(sample.view, level)), torch.from_numpy(image[0])
             losses[sample.mirrored] += patch_losses(sample, level, *features, torch.zeros(MOUNT_TERMS)).tolist()
     assert max(np.mean(values) for values in losses.values()) < -1.5
 

@@ -22,7 +22,7 @@ def as_in_the_paper(localizer: Localizer, image: Image, guess: Pose) -> Pose | N
     for stage, step_cells in _STAGES:
         camera = widened(localizer.view) if stage.level is COARSE else localizer.view
         view = localizer.map.render(FINE.cells(camera), pose)
-        features, target = localizer.matcher.describe_map(view)[stage.level], described[stage.level]
+        features, target = localizer.matcher.describe_map(view, stage.level), described[stage.level]
         patches = cut_patches(view, features, stage.level, step_cells)
         owners, bearings, _ = find_peaks(match_patches(patches, features, target, stage.window), 1)
         if len(owners) < _LEAST_MATCHES:
