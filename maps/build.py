@@ -9,16 +9,14 @@ from tempfile import TemporaryFile
 import numpy as np
 
 from edgepose.errors import blame
-from edgepose.kernels.arrays import Bools, Floats, Ints
+from edgepose.kernels.arrays import Floats, Ints
 from edgepose.kernels.cloud import Cloud
-from edgepose.kernels.jit import kernel
-from edgepose.kernels.tiles import MAX_REACH_M, TILE_M, VOXEL_KEY_BITS, tile_corner
+from edgepose.kernels.tiles import TILE_M, VOXEL_KEY_BITS
+from edgepose.kernels.voxels import to_steps
 from edgepose.maps.atomic import check_writable
 from edgepose.maps.coordinates import is_same_system
-from edgepose.maps.tile_file import COARSE, DETAIL, STEP_M, Block, block_keys, write_tile_file
-from edgepose.maps.voxel_runs import VoxelRuns
-
-_LEVELS = np.arange(1, 256) / 256
+from edgepose.maps.tile_file import COARSE, DETAIL, Block, block_keys, write_tile_file
+from edgepose.maps.voxel_runs import VoxelRuns, tile_starts
 
 
 def build_map(clouds: Iterable[Cloud], file: str | PathLike[str]) -> int:
@@ -28,65 +26,32 @@ def build_map(clouds: Iterable[Cloud], file: str | PathLike[str]) -> int:
     with blame(out), TemporaryFile(dir=out.resolve().parent) as scratch:
         runs = VoxelRuns(scratch)
         for cloud in clouds:
-            finite = np.isfinite(cloud.points @ np.ones(3, cloud.points.dtype))
-            if not finite.any():
+            origin = _origin_of(cloud.points) if origin is None else origin
+            if origin is None or len(cloud.points) == 0:
                 continue
-            if origin is None:
-                origin = np.round(np.median(cloud.points[finite][::97].astype(np.float64), axis=0) / TILE_M) * TILE_M
             if crs and cloud.crs and not is_same_system(crs, cloud.crs):
                 raise ValueError("its sources are in different coordinate systems; project them into one")
             has_intensity, crs = has_intensity and cloud.intensity is not None, crs or cloud.crs or ""
-            runs.add(_rows(cloud, slice(None) if finite.all() else finite, origin))
+            intensity = np.zeros(len(cloud.points)) if cloud.intensity is None else cloud.intensity
+            runs.add(np.require(cloud.points, float, ["C", "W"]), np.require(intensity, np.float32, ["C", "W"]), origin)
         if origin is None:
             raise ValueError("the sources hold no finite point")
-        runs.flush()
 
-        sample = runs.intensities
-        has_intensity &= bool(np.ptp(sample) > 1e-9 * np.abs(sample).max())
-        edges, rng = np.quantile(sample[:: len(sample) // 200_000 + 1], _LEVELS), np.random.default_rng(0)
-        blocks = (
-            block
-            for keys, means in runs.merged()
-            for block in _blocks(keys, means[:, :3], _ranks(means[:, 3], edges), rng)
-        )
+        stretches, sample = runs.finish(), np.sort(runs.intensities)
+        has_intensity &= bool(sample[-1] - sample[0] > 1e-6 * max(sample[-1], -sample[0]))
+        edges = sample[np.arange(1, 256) * len(sample) // 256]
+        blocks = (block for keys, means in stretches for block in _blocks(keys, means, edges))
         return write_tile_file(out, origin, has_intensity, blocks, crs)
 
 
-def _rows(cloud: Cloud, kept: Bools | slice, origin: Floats) -> Floats:
-    points = cloud.points[kept]
-    rows = np.ones((len(points), 5))  # x, y, z, intensity, count
-    np.subtract(points, origin, out=rows[:, :3])
-    if max(rows.max(), -rows.min()) > MAX_REACH_M:
-        raise ValueError(f"points lie over {MAX_REACH_M / 1000:.0f} km apart, which one map cannot hold")
-    if cloud.intensity is not None:
-        rows[:, 3] = np.nan_to_num(cloud.intensity[kept], posinf=0, neginf=0)
-    return rows
+def _origin_of(points: Floats) -> Floats | None:
+    finite = points[np.isfinite(points @ np.ones(3, points.dtype))][::97].astype(np.float64)
+    return np.round(np.median(finite, axis=0) / TILE_M) * TILE_M if len(finite) else None
 
 
-@kernel
-def _ranks(intensity: Floats, edges: Floats) -> Ints:
-    """Each value's rank, from 0 to 255, so that no sensor's unit or gain curve matters."""
-    ranks = np.empty(len(intensity), np.uint8)
-    for i in range(len(ranks)):
-        below = not_above = 0
-        for bit in range(7, -1, -1):
-            below += (edges[below + (1 << bit) - 1] < intensity[i]) << bit
-            not_above += (edges[not_above + (1 << bit) - 1] <= intensity[i]) << bit
-        ranks[i] = (below + not_above) // 2
-    return ranks
-
-
-def _blocks(keys: Ints, points: Floats, intensity: Ints, rng: np.random.Generator) -> Iterator[tuple[int, Block]]:
-    # One point of each 2x2x2 block of voxels is coarse. Drawing it at random keeps surfaces where they are.
-    starts = np.flatnonzero(np.diff(keys >> 3, prepend=-1))
-    levels = np.full(len(keys), DETAIL, np.uint8)
-    levels[rng.integers(starts, np.append(starts[1:], len(keys)))] = COARSE
-
-    bounds = np.flatnonzero(np.diff(keys >> VOXEL_KEY_BITS, prepend=-1, append=-1))
-    for start, end in pairwise(bounds):
-        tile = keys[start] >> VOXEL_KEY_BITS
-        steps = np.rint((points[start:end] - tile_corner(int(tile))) / STEP_M).clip(0, 2**16 - 1).astype(np.uint16)
-        for level in (COARSE, DETAIL):
-            chosen = levels[start:end] == level
-            if chosen.any():
-                yield int(block_keys(tile, level)), Block(steps[chosen].T, intensity[start:end][chosen])
+def _blocks(keys: Ints, means: Floats, edges: Floats) -> Iterator[tuple[int, Block]]:
+    for start, end in pairwise(tile_starts(keys).tolist()):
+        xyz, ranks, coarse = to_steps(keys[start:end], means[start:end], edges)
+        for level, part in ((COARSE, slice(coarse)), (DETAIL, slice(coarse, None))):
+            if len(ranks[part]):
+                yield int(block_keys(keys[start] >> VOXEL_KEY_BITS, level)), Block(xyz[:, part], ranks[part])

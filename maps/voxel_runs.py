@@ -1,72 +1,99 @@
-"""Sums points by voxel in bounded memory: sorted runs go to a file, and are merged a stretch of tiles at a time."""
+"""Averages points by voxel in bounded memory: sorted runs go to a file, and are merged a stretch of tiles at a time."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import BinaryIO
 
 import numpy as np
 
 from edgepose.kernels.arrays import Floats, Ints
-from edgepose.kernels.tiles import VOXEL_KEY_BITS
-from edgepose.kernels.voxels import sum_by_key, voxel_keys
+from edgepose.kernels.tiles import MAX_REACH_M, VOXEL_KEY_BITS
+from edgepose.kernels.voxels import COLUMNS, INTENSITY, merge_by_key, place_points
 
-RUN_POINTS = 2_000_000
-_RECORD = np.dtype([("key", "<i8"), ("sums", "<f8", 5)])  # x, y, z, intensity, count
-_SAMPLE_STEP, _MOST_SAMPLES = 7, 2_000_000
+RUN_POINTS = 4_000_000
+_SAMPLED, _SAMPLE_STEP = 60_000, 7
+_ROW_BYTES = 4 * COLUMNS
+
+Voxels = tuple[Ints, Floats]  # ascending keys, and their rows
+
+
+@dataclass(frozen=True)
+class _Run:
+    """In the file: its keys, then its rows."""
+
+    tiles: Ints
+    starts: Ints  # of each tile's voxels, and their end
+    offset: int
 
 
 class VoxelRuns:
     def __init__(self, file: BinaryIO) -> None:
-        self.intensities: Floats = np.empty(0)  # of an even sample of the voxels
-        self._file, self._sample_step = file, 1
-        self._waiting: list[Floats] = []
-        self._runs: list[tuple[Ints, Ints]] = []  # each one's tiles, and the records at which they start and it ends
-        self._records = 0
+        self.intensities: Floats = np.empty(0, np.float32)  # of an even sample of the voxels
+        self._file, self._sample_step, self._runs = file, 1, list[_Run]()
+        self._keys, self._rows = np.empty(RUN_POINTS, np.int64), np.empty((RUN_POINTS, COLUMNS), np.float32)
+        self._filled = 0
 
-    def add(self, rows: Floats) -> None:
-        """Of x, y, z, intensity and 1."""
-        self._waiting.append(rows)
-        if sum(map(len, self._waiting)) >= RUN_POINTS:
-            self.flush()
+    def add(self, points: Floats, intensity: Floats, origin: Floats) -> None:
+        while len(points):
+            if self._filled == RUN_POINTS:
+                self._write(self._take())
+            room, keys, rows = RUN_POINTS - self._filled, self._keys[self._filled :], self._rows[self._filled :]
+            placed = place_points(points[:room], intensity[:room], origin, keys, rows)
+            if placed < 0:
+                raise ValueError(f"points lie over {MAX_REACH_M / 1000:.0f} km apart, which one map cannot hold")
+            self._filled, points, intensity = self._filled + placed, points[room:], intensity[room:]
 
-    def flush(self) -> None:
-        if not self._waiting:
-            return
-        rows, self._waiting = np.concatenate(self._waiting) if len(self._waiting) > 1 else self._waiting[0], []
-        keys, sums = sum_by_key(voxel_keys(rows), rows)
-        records = np.empty(len(keys), _RECORD)
-        records["key"], records["sums"] = keys, sums
-        self._file.write(records.data)
-        starts = np.flatnonzero(np.diff(keys >> VOXEL_KEY_BITS, prepend=-1, append=-1))
-        self._runs.append((keys[starts[:-1]] >> VOXEL_KEY_BITS, self._records + starts))
-        self._records += len(keys)
-        self.intensities = np.append(self.intensities, sums[:: self._sample_step, 3] / sums[:: self._sample_step, 4])
-        if len(self.intensities) > _MOST_SAMPLES:
-            self.intensities, self._sample_step = (
-                self.intensities[::_SAMPLE_STEP].copy(),
-                self._sample_step * _SAMPLE_STEP,
-            )
-
-    def merged(self) -> Iterator[tuple[Ints, Floats]]:
-        """Whole tiles, in the order of their keys: the voxels' keys, and their means."""
+    def finish(self) -> Iterable[Voxels]:
+        """Whole tiles, in the order of their keys. A cloud that fits one run never goes to the file."""
+        last = self._take()
+        del self._keys, self._rows
+        if not self._runs:
+            return [last]
+        self._write(last)
         self._file.flush()
-        tiles, owners = np.unique(np.concatenate([tiles for tiles, _ in self._runs]), return_inverse=True)
-        sizes = np.bincount(owners, np.concatenate([np.diff(starts) for _, starts in self._runs]))
-        firsts = tiles[np.flatnonzero(np.diff(sizes.cumsum() // RUN_POINTS, prepend=-1))]
+        return self._merged()
+
+    def _take(self) -> Voxels:
+        keys, means = merge_by_key(self._keys[: self._filled], self._rows[: self._filled])
+        self._filled, self.intensities = 0, np.append(self.intensities, means[:: self._sample_step, INTENSITY])
+        while len(self.intensities) > _SAMPLE_STEP * _SAMPLED:
+            self.intensities, self._sample_step = self.intensities[::_SAMPLE_STEP], self._sample_step * _SAMPLE_STEP
+        return keys, means
+
+    def _write(self, voxels: Voxels) -> None:
+        keys, starts = voxels[0], tile_starts(voxels[0])
+        self._runs.append(_Run(keys[starts[:-1]] >> VOXEL_KEY_BITS, starts, self._file.tell()))
+        self._file.writelines(part.data for part in voxels if len(part))
+
+    def _merged(self) -> Iterator[Voxels]:
+        tiles, owners = np.unique(np.concatenate([run.tiles for run in self._runs]), return_inverse=True)
+        sizes = np.bincount(owners, np.concatenate([np.diff(run.starts) for run in self._runs]))
+        firsts = tiles[np.flatnonzero(np.diff(2 * sizes.cumsum() // RUN_POINTS, prepend=-1))]
         for stretch in pairwise([*firsts, tiles[-1] + 1]):
-            parts: list[tuple[Ints, Floats]] = []
-            for run_tiles, starts in self._runs:
-                start, end = starts[np.searchsorted(run_tiles, stretch)].tolist()
+            parts: list[Voxels] = []
+            for run in self._runs:
+                start, end = run.starts[np.searchsorted(run.tiles, stretch)].tolist()
                 if end > start:
-                    content = os.pread(self._file.fileno(), (end - start) * _RECORD.itemsize, start * _RECORD.itemsize)
-                    records = np.frombuffer(content, _RECORD)
-                    parts.append((records["key"], records["sums"]))
-                    if sum(len(keys) for keys, _ in parts[1:]) > 2 * RUN_POINTS:  # A vehicle stood here for long.
-                        parts = [_summed(parts)]
-            keys, sums = _summed(parts) if len(parts) > 1 else parts[0]
-            yield keys, sums[:, :4] / sums[:, 4:]
+                    parts.append(self._read(run, start, end - start))
+                    if sum(len(keys) for keys, _ in parts[1:]) > RUN_POINTS:  # A vehicle stood here for long.
+                        parts = [_joined(parts)]
+            yield _joined(parts)
+
+    def _read(self, run: _Run, start: int, count: int) -> Voxels:
+        keys, rows = np.empty(count, np.int64), np.empty((count, COLUMNS), np.float32)
+        os.preadv(self._file.fileno(), [keys.data], run.offset + 8 * start)
+        os.preadv(self._file.fileno(), [rows.data], run.offset + 8 * int(run.starts[-1]) + _ROW_BYTES * start)
+        return keys, rows
 
 
-def _summed(parts: list[tuple[Ints, Floats]]) -> tuple[Ints, Floats]:
-    return sum_by_key(np.concatenate([keys for keys, _ in parts]), np.concatenate([sums for _, sums in parts]))
+def tile_starts(keys: Ints) -> Ints:
+    """Where each tile begins among ascending keys, and where the last one ends."""
+    tiles = keys >> VOXEL_KEY_BITS
+    return np.concatenate([[0], np.flatnonzero(tiles[1:] != tiles[:-1]) + 1, [len(keys)]])[: len(keys) + 1]
+
+
+def _joined(parts: list[Voxels]) -> Voxels:
+    keys, rows = zip(*parts, strict=True)
+    return merge_by_key(np.concatenate(keys), np.concatenate(rows)) if len(parts) > 1 else parts[0]

@@ -12,7 +12,7 @@ from edgepose.kernels.arrays import Floats, Ints
 from edgepose.kernels.cloud import Cloud
 from edgepose.kernels.pose import LOOKING_FORWARD
 from edgepose.kernels.tiles import VOXEL_M
-from edgepose.kernels.voxels import voxel_keys
+from edgepose.kernels.voxels import COLUMNS, place_points
 from edgepose.kernels.zbuffer import NEAR_M, draw_points, new_buffer, projection_matrix
 from edgepose.maps.atomic import atomic_write
 from edgepose.maps.build import build_map
@@ -35,7 +35,9 @@ def race_projections() -> Iterator[Peer]:
     matrix = projection_matrix(_VIEW, rotation.T)
     projection = np.column_stack([matrix / _STEPS_A_METRE, matrix @ np.full(3, -_HALF_M)]).astype(np.float32)
     for layout, points in (("all around", around), ("all in view", ahead)):
-        steps = (points[np.argsort(voxel_keys(points))] + _HALF_M) * _STEPS_A_METRE  # in a map file's order
+        keys, rows = np.empty(_POINTS, np.int64), np.empty((_POINTS, COLUMNS), np.float32)
+        place_points(points, np.zeros(_POINTS, np.float32), np.zeros(3), keys, rows)
+        steps = (points[np.argsort(keys)] + _HALF_M) * _STEPS_A_METRE  # in a map file's order
         given = projection, np.ascontiguousarray(steps.T, np.uint16), rng.integers(256, size=_POINTS, dtype=np.uint8)
         ours, theirs = partial(_draw, *given), partial(_draw_with_numpy, *given)
         yield race_jobs(f"projection, {layout}: NumPy", ours, theirs, lambda a, b: np.mean(a == b) > 0.97, 20)
