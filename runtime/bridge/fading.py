@@ -12,13 +12,15 @@ from edgepose.runtime.pair.alignment import Alignment
 
 _LEVEL, _NEAR_CELLS, _LEAST_SHARED = 2, 5, 0.04
 _BLEND_WEIGHT, _NATURAL_BLEND = 5.0, 0.008  # Fades give about 0.07.
+_FAINT = 0.28  # of the ends' strength, lost
 
 
 def solidity(first: Node, frames: Sequence[Node], last: Node) -> float:
     """From 0, for a plain fade, to 1. Either sign alone can come from blur or parallax."""
     blend = max(float(np.mean([_usual_blend(frames, len(frames) // parts) for parts in (4, 6)])), 0.0)
     persistence = _least_gain(first, frames) * _least_gain(last, frames[::-1])
-    return float(np.clip(persistence - _BLEND_WEIGHT * (blend - _NATURAL_BLEND), 0, 1))
+    weight = _BLEND_WEIGHT * min((1 - persistence) / _FAINT, 1)
+    return float(np.clip(persistence - weight * (blend - _NATURAL_BLEND), 0, 1))
 
 
 def _usual_blend(frames: Sequence[Node], hop: int) -> float:

@@ -4,6 +4,7 @@ import numpy as np
 
 from edgepose.kernels.arrays import Image
 from edgepose.kernels.pose import Pose
+from edgepose.kernels.turn_search import TurnSearch
 from edgepose.maps.cabin_reference import CabinReference
 from edgepose.models.pair import PairNetwork
 from edgepose.runtime.bridge.chain import Node, Station
@@ -18,7 +19,8 @@ from edgepose.runtime.status import Reason
 from edgepose.runtime.stopwatch import Stopwatch
 
 MAX_SIGMA_M = 0.11
-_FOLLOWING_ROUNDS, _ROUNDS = 2, 5
+_FOLLOWING_ROUNDS, _TURN_ROUNDS, _ROUNDS = 2, 2, 4
+_LEAST_LEAD = 5.3  # standard deviations
 _GLIMPSE, _IN_VIEW = 0.05, 0.35  # shares of the reference
 _STEADY_RAD = np.radians(12)  # A longer step between two frames is a jump, and says nothing of the next.
 
@@ -31,6 +33,7 @@ class CabinLocator:
         """With `bridge`, for consecutive frames, a pose is carried through them while the reference is out of view."""
         self.camera, self.network = reference.camera, network or PairNetwork()
         self.runs_on, self._source, self._watch = self.network.runs_on, Source(reference.anchor), Stopwatch()
+        self._turns = TurnSearch(reference.anchor.camera, reference.anchor.grey)
         self._bridge, self._trail = bridge, Trail()
         self.reset()
 
@@ -53,6 +56,7 @@ class CabinLocator:
     def warm_up(self) -> None:
         """Compile or load every kernel, so that the first frame is as fast as the rest."""
         anchor = self._source.anchor
+        self._turns(anchor.grey)
         Attempt(Picture(anchor.camera, anchor.grey, self.network), _ROUNDS).find(self._source, self.network)
 
     def _measure(self, picture: Picture, search: bool) -> Estimate:
@@ -80,12 +84,19 @@ class CabinLocator:
             with self._watch.stage("follow"):
                 if attempt.converge(self._source, self._last.moved(self._step), NEAR):
                     return
-        if search:
-            attempt.max_rounds = _ROUNDS
+        if search and not self._find_turn(attempt):
+            attempt.max_rounds = attempt.rounds + _ROUNDS
             with self._watch.stage("backbone"):
                 attempt.picture.describe()
             with self._watch.stage("search"):
                 attempt.find(self._source, self.network)
+
+    def _find_turn(self, attempt: Attempt) -> bool:
+        """A camera that was mostly turned is found without the network."""
+        with self._watch.stage("turn"):
+            turn, lead = self._turns(attempt.picture.grey)
+            attempt.max_rounds = attempt.rounds + _TURN_ROUNDS * (lead > _LEAST_LEAD)
+            return attempt.converge(self._source, self._source.anchor.world_from_camera @ Pose(turn, np.zeros(3)))
 
     def _accept(self, bridged: Station) -> Estimate | None:
         """If the reference should be in view and is not, the frames have followed something that moved."""

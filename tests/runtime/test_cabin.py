@@ -51,10 +51,11 @@ def test_the_covariance_says_when_the_scale_is_guessed(locator, reference, inter
     assert share > 0.15 if reference.anchor.scale_spread > 0.1 else share < 0.05
 
 
-def test_follows_without_the_network_or_drift_and_uses_it_after_a_jump(locator, interior):
+def test_follows_without_the_network_or_drift_and_finds_a_jump(locator, interior):
     poses = [*map(interior.swung, [*range(8), *range(6, -1, -1)]), interior.moved(*MOVE)]
     estimates = [locator.locate(interior.shot(pose).image) for pose in poses]
-    assert [estimate.evidence.network for estimate in estimates] == [True] + [False] * 14 + [True]
+    assert not any(estimate.evidence.network for estimate in estimates[:-1])
+    assert ["turn" in estimate.timings_ms for estimate in estimates] == [True] + [False] * 14 + [True]
     assert np.less(estimates[0].pose.distance_to(estimates[14].pose), 0.003).all()
 
 
@@ -68,6 +69,13 @@ def test_refuses_a_covered_lens_darkness_and_other_cabins_even_while_following(l
     for image in (hand.astype(np.uint8), rng.poisson(3, good.shape).astype(np.uint8), *others):
         assert locator.locate(good).pose
         assert locator.locate(image).reason is Reason.NO_MATCH
+
+
+def test_the_network_finds_a_camera_that_was_shifted_far(locator, interior):
+    truth = interior.moved(-0.18, 0.15, -0.12, -20, 45, -35)
+    estimate = locator.locate(interior.shot(truth).image)
+    assert estimate.evidence.network
+    assert_near(estimate, truth, 0.04)
 
 
 def test_a_few_posed_views_give_the_scale(interior, pair_network):

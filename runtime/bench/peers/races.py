@@ -68,6 +68,7 @@ def _lidar(street: Drive, networks: Networks) -> list[Peer]:
 
 
 def _cabin(cabin: Cabin, networks: Networks) -> Iterator[Peer]:
+    """On the swing: over the whole range the peers find one pose in ten, so their times would mean nothing."""
     locator = warmed(workloads.load_locator(cabin, networks))
 
     def from_scratch(grey: Image) -> Pose | None:
@@ -80,11 +81,8 @@ def _cabin(cabin: Cabin, networks: Networks) -> Iterator[Peer]:
 
     references = {name: Features(kind, locator.camera, cabin.grey) for name, kind in KINDS.items()}
     peers = {f"{name} with PoseLib": on_all_cores(partial(classical, each)) for name, each in references.items()}
-    for job, ours, drive in (
-        ("cabin-following", lambda grey: locator.locate(grey).pose, cabin.swing),
-        ("cabin-scratch", from_scratch, cabin.jumps),
-    ):
-        inputs = ((grey_of(drive, frame), frame.map_from_camera) for frame in drive.frames[:_MOST_FRAMES])
+    for job, ours in (("cabin-following", lambda grey: locator.locate(grey).pose), ("cabin-scratch", from_scratch)):
+        inputs = ((grey_of(cabin.swing, frame), frame.map_from_camera) for frame in cabin.swing.frames)
         yield from race(job, ours, peers, inputs, WRONG_IN_CABIN_M)
 
 
