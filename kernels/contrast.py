@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 
 from edgepose.kernels.arrays import Floats, Image
+from edgepose.kernels.box_filter import MAX_SIDE, box_row
+from edgepose.kernels.jit import f32, kernel
 
 LEVELS = 4  # Pixel x of level n is pixel x * 2**n of the image.
 _FINEST_BLUR, _SURROUND_PX, _GAIN_PX = 0.8, 11, 9
@@ -17,16 +19,31 @@ def band_passes(grey: Image) -> list[Floats]:
     while len(levels) < LEVELS:
         levels.append(cv2.pyrDown(levels[-1]))
     levels[0] = cv2.GaussianBlur(levels[0], (5, 5), _FINEST_BLUR)
-    return [cv2.subtract(level, cv2.blur(level, (_SURROUND_PX,) * 2)) for level in levels]
+    return [_less_surround(level) for level in levels]
 
 
 def contrasts(grey: Image) -> list[Floats]:
-    levels = band_passes(grey)
-    for level in levels:
-        energy = cv2.blur(cv2.multiply(level, level), (_GAIN_PX,) * 2)
-        energy += _FLOOR_SHARE**2 * energy[::4, ::4].mean() + 0.01
-        level /= cv2.sqrt(energy, energy)
-    return levels
+    return [_levelled(band, _FLOOR_SHARE**2 * np.square(band[::3, ::3]).mean() + 0.01) for band in band_passes(grey)]
+
+
+@kernel
+def _less_surround(level: Floats) -> Floats:
+    band, columns = np.empty_like(level), np.zeros(level.shape[1] + MAX_SIDE, np.float32)
+    for y in range(len(level)):
+        box_row(level, y, _SURROUND_PX, _SURROUND_PX // 2, False, columns, band[y])
+        for x in range(level.shape[1]):
+            band[y, x] = level[y, x] - band[y, x] * f32(1 / _SURROUND_PX**2)
+    return band
+
+
+@kernel
+def _levelled(band: Floats, floor: float) -> Floats:
+    contrast, columns = np.empty_like(band), np.zeros(band.shape[1] + MAX_SIDE, np.float32)
+    for y in range(len(band)):
+        box_row(band, y, _GAIN_PX, _GAIN_PX // 2, True, columns, contrast[y])
+        for x in range(band.shape[1]):
+            contrast[y, x] = band[y, x] / np.sqrt(abs(contrast[y, x]) * f32(1 / _GAIN_PX**2) + f32(floor))
+    return contrast
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from edgepose.kernels.arrays import Floats, Ints
+from edgepose.kernels.box_filter import MAX_SIDE, box_row
 from edgepose.kernels.contrast import Atlas
 from edgepose.kernels.correlation import correlate, to_planes
 from edgepose.kernels.jit import f32, kernel
@@ -25,9 +25,7 @@ class Target:
 
     @staticmethod
     def of(contrast: Floats) -> "Target":
-        energy = cv2.boxFilter(cv2.multiply(contrast, contrast), -1, (PATCH_PX,) * 2, anchor=(0, 0), normalize=False)
-        gains = cv2.divide(1.0, cv2.sqrt(cv2.max(energy, 1e-3)))
-        return Target(to_planes(contrast[..., None]), gains)
+        return Target(to_planes(contrast[..., None]), _gains(contrast))
 
 
 @dataclass(frozen=True)
@@ -48,6 +46,16 @@ def search_patches(
     products = correlate(patches, target.planes, corners, starts, PATCH_PX, window[1], window[0])
     peaks = _peaks(products, target.gains, starts)
     return Found(step * (peaks[:, :2] + _MIDDLE), peaks[:, 2], peaks[:, 3:] / step**2)
+
+
+@kernel
+def _gains(contrast: Floats) -> Floats:
+    gains, columns = np.empty_like(contrast), np.zeros(contrast.shape[1] + MAX_SIDE, np.float32)
+    for y in range(len(contrast)):
+        box_row(contrast, y, PATCH_PX, 0, True, columns, gains[y])
+        for x in range(contrast.shape[1]):
+            gains[y, x] = f32(1) / np.sqrt(abs(gains[y, x]) + f32(0.01))
+    return gains
 
 
 @kernel

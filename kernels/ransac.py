@@ -19,9 +19,14 @@ _PREVIEW = 128  # A hypothesis is tried on this many matches before it earns the
 @dataclass(frozen=True)
 class Solution:
     world_from_camera: Pose
-    covariance: Floats  # of `Pose.moved` steps
+    information: Floats  # on a step in the camera's frame
     inliers: Bools
     iterations: int
+
+    @property
+    def covariance(self) -> Floats:
+        """Of `Pose.moved` steps."""
+        return covariance_in_parent(self.world_from_camera, self.information)
 
 
 def solve_pose(
@@ -52,7 +57,7 @@ def solve_pose(
         return None
     rotation = transform[:, :3].T.copy()
     pose = Pose(rotation, centre - rotation @ transform[:, 3])
-    return Solution(pose, covariance_in_parent(pose, information), inliers, iterations)
+    return Solution(pose, information, inliers, iterations)
 
 
 def draw_poses(bearings: Floats, points: Floats, weights: Floats, prior: Prior, draws: int, seed: int = 0) -> Floats:

@@ -18,8 +18,9 @@ def learn_words(features: Floats) -> Floats:
 
 def signature(features: Floats, words: Floats) -> Ints:
     """The signs of a VLAD descriptor, which rank as well as its values, in 64-bit groups."""
-    nearest = np.eye(len(words), dtype=np.float32)[(features @ words.T - (words**2).sum(axis=1) / 2).argmax(axis=1)]
-    return np.packbits(nearest.T @ features > nearest.sum(axis=0)[:, None] * words).view("<u8")
+    closeness = np.einsum("pc,wc->pw", features, words) - (words**2).sum(axis=1) / 2
+    nearest = np.eye(len(words), dtype=np.float32)[closeness.argmax(axis=1)]
+    return np.packbits(np.einsum("pw,pc->wc", nearest, features) > nearest.sum(axis=0)[:, None] * words).view("<u8")
 
 
 @kernel
@@ -38,8 +39,26 @@ def differences(signatures: Ints, wanted: Ints) -> Ints:
     return counts
 
 
-def likeness(first: Floats, second: Floats) -> float:
-    """The summed similarity of the patches that are each other's best. Slower than signatures, and better."""
-    similarity = first @ second.T
+def likeness(first: Ints, second: Ints) -> float:
+    """The summed similarity of the patches that are each other's best. Slower than signatures, and better.
+
+    It takes quantised features, because a float product would wake BLAS's threads, which then hold the other core.
+    """
+    similarity = _products(first.astype(np.int16), second.astype(np.int16))
     best, patches = similarity.argmax(axis=1), np.arange(len(first))
-    return float(similarity[patches, best][similarity.argmax(axis=0)[best] == patches].sum()) / first.shape[1]
+    return float(similarity[patches, best][similarity.argmax(axis=0)[best] == patches].sum())
+
+
+@kernel
+def _products(first: Ints, second: Ints) -> Ints:
+    """`first` has an even number of rows, as has `second`."""
+    products, wide = np.empty((len(first), len(second)), np.int32), np.int32
+    for i in range(0, len(first) - 1, 2):
+        for j in range(0, len(second) - 1, 2):
+            p, q, r, s = first[i], first[i + 1], second[j], second[j + 1]
+            pr = ps = qr = qs = wide(0)
+            for k in range(len(p)):
+                pr, ps = wide(pr + wide(p[k]) * wide(r[k])), wide(ps + wide(p[k]) * wide(s[k]))
+                qr, qs = wide(qr + wide(q[k]) * wide(r[k])), wide(qs + wide(q[k]) * wide(s[k]))
+            products[i, j], products[i, j + 1], products[i + 1, j], products[i + 1, j + 1] = pr, ps, qr, qs
+    return products

@@ -72,9 +72,13 @@ def decode_anchor(content: bytes) -> Anchor:
     )
 
 
-def decode_features(content: bytes) -> Floats:
-    """(patches, channels), for far less than the whole anchor costs."""
-    return _features(msgpack.decode(content, type=_Record)).reshape(-1, _FEATURES[-1])
+def decode_features(content: bytes) -> Ints:
+    """(patches, channels), still quantised, for far less than the whole anchor costs."""
+    return (
+        np.frombuffer(msgpack.decode(content, type=_Record).features, np.int8)
+        .reshape(_FEATURES)
+        .reshape(-1, _FEATURES[-1])
+    )
 
 
 def _features(record: _Record) -> Floats:

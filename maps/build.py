@@ -1,6 +1,7 @@
 """Turns point clouds into a map file."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
@@ -50,8 +51,10 @@ def _origin_of(points: Floats) -> Floats | None:
 
 
 def _blocks(keys: Ints, means: Floats, edges: Floats) -> Iterator[tuple[int, Block]]:
-    for start, end in pairwise(tile_starts(keys).tolist()):
-        xyz, ranks, coarse = to_steps(keys[start:end], means[start:end], edges)
-        for level, part in ((COARSE, slice(coarse)), (DETAIL, slice(coarse, None))):
-            if len(ranks[part]):
-                yield int(block_keys(keys[start] >> VOXEL_KEY_BITS, level)), Block(xyz[:, part], ranks[part])
+    tiles = [slice(start, end) for start, end in pairwise(tile_starts(keys).tolist())]
+    with ThreadPoolExecutor(2) as helpers:
+        encoded = helpers.map(lambda tile: to_steps(keys[tile], means[tile], edges), tiles)
+        for tile, (xyz, ranks, coarse) in zip(tiles, encoded, strict=True):
+            for level, part in ((COARSE, slice(coarse)), (DETAIL, slice(coarse, None))):
+                if len(ranks[part]):
+                    yield int(block_keys(keys[tile.start] >> VOXEL_KEY_BITS, level)), Block(xyz[:, part], ranks[part])

@@ -9,6 +9,7 @@ import numpy as np
 from edgepose.kernels.arrays import Floats, Image
 from edgepose.kernels.camera import Camera
 from edgepose.kernels.retrieval import likeness
+from edgepose.maps.anchor import quantised
 from edgepose.models.pair import PairNetwork
 from edgepose.runtime.pair.picture import Picture
 
@@ -23,8 +24,9 @@ def frame_clip(first: Picture, last: Picture, frames: Sequence[Image], network: 
     scale = np.full(2, (size / view).max())
     offset = _centred(size, view, scale)
 
-    ends = [Picture(_seen_through(first.camera, size, scale, offset), frames[i], network).patches for i in (0, -1)]
-    forwards, backwards = (likeness(first.patches, a) + likeness(last.patches, b) for a, b in (ends, ends[::-1]))
+    ends = (Picture(_seen_through(first.camera, size, scale, offset), frames[i], network) for i in (0, -1))
+    a, b, *tips = (quantised(picture.patches) for picture in (first, last, *ends))
+    forwards, backwards = (likeness(a, start) + likeness(b, end) for start, end in (tips, tips[::-1]))
     frames = frames if forwards >= backwards else frames[::-1]
 
     fits = [fit for fit in (_fit_crop(first.grey, frames[0]), _fit_crop(last.grey, frames[-1])) if fit is not None]

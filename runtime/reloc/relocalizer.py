@@ -10,7 +10,7 @@ from edgepose.kernels.averaging import average_poses
 from edgepose.kernels.camera import Camera
 from edgepose.kernels.pose import Pose
 from edgepose.kernels.retrieval import differences, likeness, signature
-from edgepose.maps.anchor import decode_anchor, decode_features
+from edgepose.maps.anchor import decode_anchor, decode_features, quantised
 from edgepose.maps.keyframe_file import Keyframes
 from edgepose.models.pair import PairNetwork
 from edgepose.runtime.estimate import Estimate
@@ -54,9 +54,8 @@ class Relocalizer:
         """Likeliest first."""
         distances = differences(self.keyframes.signatures, signature(picture.patches, self.keyframes.words))
         nearest = np.argpartition(distances, min(RETRIEVED, len(distances) - 1))[:RETRIEVED].tolist()
-        return sorted(
-            sorted(nearest), key=lambda n: -likeness(picture.patches, decode_features(self.keyframes.record(n)))
-        )
+        codes = quantised(picture.patches)
+        return sorted(sorted(nearest), key=lambda n: -likeness(codes, decode_features(self.keyframes.record(n))))
 
     def _measure(self, picture: Picture, watch: Stopwatch) -> Estimate:
         with watch.stage("retrieve"):
