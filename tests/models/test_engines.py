@@ -12,10 +12,10 @@ def opened(monkeypatch, tmp_path):
     sessions = []
 
     class Session(onnxruntime.InferenceSession):
-        def __init__(self, content, options, providers, **_):
+        def __init__(self, path, options, providers, **_):
             assert options.get_session_config_entry("session.disable_cpu_ep_fallback") == "1"
-            super().__init__(content, providers=["CPUExecutionProvider"])
-            sessions.append(providers[0][1] | {"quantised": b"QuantizeLinear" in content})
+            super().__init__(path, providers=["CPUExecutionProvider"])
+            sessions.append(providers[0][1] | {"quantised": b"QuantizeLinear" in path.read_bytes()})
 
         def get_providers(self):
             return ["TensorrtExecutionProvider"]
@@ -31,8 +31,8 @@ def test_each_graph_precision_and_platform_has_its_own_engines(opened, monkeypat
         assert Matcher(provider="tensorrt", precision=precision).runs_on == f"tensorrt ({precision})"
     monkeypatch.setattr(engines, "gpu_platform", lambda: "a newer TensorRT")
     Matcher(provider="tensorrt")
-    assert len({options["trt_engine_cache_path"] for options in opened}) == len(list(tmp_path.glob("engines/*"))) == 8
-    flags = [(options["trt_fp16_enable"], options["trt_int8_enable"], options["quantised"]) for options in opened[:6:2]]
+    assert len({options["trt_engine_cache_path"] for options in opened}) == len(list(tmp_path.glob("engines/*"))) == 12
+    flags = [(options["trt_fp16_enable"], options["trt_int8_enable"], options["quantised"]) for options in opened[:9:3]]
     assert flags == [("False", "False", False), ("True", "False", False), ("True", "True", True)]
     assert opened[0]["trt_profile_max_shapes"] == "channels:1x448x1056x4"
 
