@@ -9,6 +9,7 @@ from edgepose.errors import EdgeposeError
 from edgepose.runtime.cli import (
     bench,
     cabin,
+    calibrate,
     demo,
     doctor,
     evaluate,
@@ -36,6 +37,7 @@ app.command()(demo.demo)
 app.add_typer(map_app, name="map")
 map_app.command()(map_build.build)
 app.command()(localize.localize)
+app.command()(calibrate.calibrate)
 app.add_typer(cabin_app, name="cabin")
 cabin_app.command()(cabin.enroll)
 cabin_app.command()(cabin.locate)

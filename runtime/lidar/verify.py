@@ -29,7 +29,7 @@ _FANS = (np.radians(np.arange(0, 180, 20)), np.radians(np.arange(-12, 13, 3)))
 _USUAL_KEPT_PROMISE = 1.6
 _LEAN = 0.25  # the share of its way that a fit may stop short, on the side of its viewpoint
 _INFLATION = 11.0  # Neighbouring patches share their errors. Fitted on the validation drives.
-_FLOOR = np.diag(np.square([0.03] * 3 + [np.radians(0.1)] * 3))  # errors of the map and the calibration
+SHARED_COVARIANCE = np.diag(np.square([0.03] * 3 + [np.radians(0.1)] * 3))  # errors of the map and the calibration
 
 
 def verify(rankings: Sequence[Sequence[Fit]], guess: Pose, stages: int, min_score: float) -> Estimate:
@@ -43,7 +43,7 @@ def verify(rankings: Sequence[Sequence[Fit]], guess: Pose, stages: int, min_scor
 def _covariance(fit: Fit) -> Floats:
     doubt = (_USUAL_KEPT_PROMISE / np.clip(fit.kept_promise, 0.1, _USUAL_KEPT_PROMISE)) ** 2
     left_to_go = _LEAN * fit.viewpoint.step_to(fit.pose)
-    return _INFLATION * doubt * fit.covariance + np.outer(left_to_go, left_to_go) + _FLOOR
+    return _INFLATION * doubt * fit.covariance + np.outer(left_to_go, left_to_go) + SHARED_COVARIANCE
 
 
 def _objection(
