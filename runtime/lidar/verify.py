@@ -21,7 +21,7 @@ MIN_KEPT_PROMISE = 0.95
 MIN_GRIP = 0.11
 MIN_LANDMARKS = 0.05
 MIN_LEAD = 0.1
-MAX_SIGMA_M = 0.4
+MAX_SIGMA_M = 0.3
 MAX_JUMP_M, MAX_JUMP_RAD = 4.0, np.radians(25.0)
 
 _LANDMARK = 0.5  # A patch's grip counts as a landmark's above this. A tunnel's lines each give a little, and none more.

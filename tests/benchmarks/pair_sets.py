@@ -42,10 +42,14 @@ class Case:
     query_camera: Camera | None = None
 
 
-def fetched(source):
+def downloads():
     if "EDGEPOSE_DOWNLOADS" not in os.environ:
         pytest.skip("needs EDGEPOSE_DOWNLOADS, a folder for public data")
-    return source.fetched(Path(os.environ["EDGEPOSE_DOWNLOADS"]))
+    return Path(os.environ["EDGEPOSE_DOWNLOADS"])
+
+
+def fetched(source):
+    return source.fetched(downloads())
 
 
 def cabins(shifted, first_seed=20, count=11, queries=20):

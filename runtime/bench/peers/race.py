@@ -1,6 +1,7 @@
 """Times two methods in turns, so that both meet the same load on the machine."""
 
 from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
 from pathlib import Path
 from statistics import median
 from typing import TypeVar
@@ -15,6 +16,8 @@ from edgepose.runtime.trials import Outcome
 Input = TypeVar("Input")
 Method = Callable[[Input], Pose | None]
 
+_TURN = 10  # inputs; with one, each side would mostly be timed on refilling the caches that the other has emptied
+
 
 def race(
     job: str,
@@ -26,10 +29,12 @@ def race(
     """Each of the `inputs` comes with its true pose."""
     methods = [ours, *peers.values()]
     outcomes = [list[Outcome]() for _ in methods]
-    for given, truth in inputs:
+    remaining = iter(inputs)
+    while turn := list(islice(remaining, _TURN)):
         for method, results in zip(methods, outcomes, strict=True):
-            watch = Stopwatch()
-            results.append(Outcome(Frame(0, Path(), truth), watch.stop(Estimate(method(given)))))
+            for given, truth in turn:
+                watch = Stopwatch()
+                results.append(Outcome(Frame(0, Path(), truth), watch.stop(Estimate(method(given)))))
     (our_ms, our_quality), *others = (
         (median(each.estimate.timings_ms["total"] for each in results), Quality.of(results, wrong_m))
         for results in outcomes
