@@ -1,5 +1,7 @@
 """The cabin estimator."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from edgepose.kernels.arrays import Image
@@ -11,7 +13,7 @@ from edgepose.runtime.bridge.chain import Node, Station
 from edgepose.runtime.bridge.trail import Trail
 from edgepose.runtime.estimate import Estimate, PairEvidence
 from edgepose.runtime.images import is_blank
-from edgepose.runtime.pair.engine import NEAR, Attempt
+from edgepose.runtime.pair.engine import FAR, NEAR, Attempt
 from edgepose.runtime.pair.picture import Picture
 from edgepose.runtime.pair.stage import Source
 from edgepose.runtime.pair.verify import is_firm
@@ -35,6 +37,7 @@ class CabinLocator:
         self.runs_on, self._source, self._watch = self.network.runs_on, Source(reference.anchor), Stopwatch()
         self._turns = TurnSearch(reference.anchor.camera, reference.anchor.grey)
         self._bridge, self._trail = bridge, Trail()
+        self._helper = ThreadPoolExecutor(1, "edgepose-cabin")
         self.reset()
 
     def reset(self) -> None:
@@ -56,7 +59,7 @@ class CabinLocator:
     def warm_up(self) -> None:
         """Compile or load every kernel, so that the first frame is as fast as the rest."""
         anchor = self._source.anchor
-        self._turns(anchor.grey)
+        self._helper.submit(self._turns, anchor.grey).result()
         Attempt(Picture(anchor.camera, anchor.grey, self.network), _ROUNDS).find(self._source, self.network)
 
     def _measure(self, picture: Picture, search: bool) -> Estimate:
@@ -94,9 +97,13 @@ class CabinLocator:
     def _find_turn(self, attempt: Attempt) -> bool:
         """A camera that was mostly turned is found without the network."""
         with self._watch.stage("turn"):
+            ready = self._helper.submit(attempt.picture.prepare)
             turn, lead = self._turns(attempt.picture.grey)
+            ready.result()
             attempt.max_rounds = attempt.rounds + _TURN_ROUNDS * (lead > _LEAST_LEAD)
-            return attempt.converge(self._source, self._source.anchor.world_from_camera @ Pose(turn, np.zeros(3)))
+            start = self._source.anchor.world_from_camera @ Pose(turn, np.zeros(3))
+            # With guessed ranges, a fit from close by could pass a shift off as a turn.
+            return attempt.converge(self._source, start, NEAR if self._source.is_measured else FAR)
 
     def _accept(self, bridged: Station) -> Estimate | None:
         """If the reference should be in view and is not, the frames have followed something that moved."""
