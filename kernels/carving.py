@@ -30,12 +30,13 @@ def still_there(points: Floats, witnesses: Iterable[Witness]) -> Bools:
 
 def range_image(points: Floats) -> Floats:
     """Of (3, n) points: the nearest return around each direction, so that no edge looks like free space."""
-    image = _nearest(points)
+    nearest = _nearest(points)
+    image = np.where(np.isfinite(nearest), cv2.erode(nearest, np.ones((3, 3), np.uint8)), np.inf)
     # Beams that point down may be degrees apart. What both neighbours passed, the gap between them would have too.
     low, column_of = image[: _ROWS // 2], np.ones((_GAP_ROWS, 1), np.uint8)
     below, above = (cv2.erode(low, column_of, anchor=(0, row)) for row in (_GAP_ROWS - 1, 0))
     np.copyto(low, np.minimum(below, above), where=np.isinf(low) & np.isfinite(below) & np.isfinite(above))
-    return np.where(np.isfinite(image), cv2.erode(image, np.ones((3, 3), np.uint8)), np.inf).ravel()
+    return image.ravel()
 
 
 @inline

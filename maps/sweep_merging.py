@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,9 +16,10 @@ from edgepose.maps.pose_file import Trajectory
 _MIN_RANGE_M, _MAX_RANGE_M = 2.7, 80.0
 _GROUND_M, _MIRROR_M, _MAX_GRADE = 10.0, 0.45, 0.06
 _REACH_M = 60.0  # of progress, before and after a sweep
-_WITNESSES = np.linspace(0.1, 1, 10) ** 1.7  # as shares of the sweeps within that reach
+_WITNESSES = (np.arange(1, 25) / 24) ** 1.3  # as shares of the sweeps within that reach; fewer leave wheels on the road
 _LEAST_STEP_M, _IDLE_MPS = 0.45, 0.2
 _RATE_S = 0.04
+_THREADS = 2
 
 
 @dataclass(frozen=True)
@@ -51,16 +53,17 @@ def compensated(sweep: Sweep, rate: Floats) -> Sweep:
 def static_clouds(sweeps: Iterable[Sweep], map_from_lidar: Trajectory) -> Iterator[Cloud]:
     """The sweeps that have a pose, without what those around them saw through or drove through."""
     window, done = deque[_Placed](), 0
-    for placed in _spaced(sweeps, map_from_lidar):
-        window.append(placed)
-        while placed.progress_m - window[done].progress_m > _REACH_M:
-            yield _static(window, done)
-            done += 1
-        while window[done].progress_m - window[0].progress_m > _REACH_M:
-            window.popleft()
-            done -= 1
-    for number in range(done, len(window)):
-        yield _static(window, number)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for placed in _spaced(sweeps, map_from_lidar):
+            window.append(placed)
+            while placed.progress_m - window[done].progress_m > _REACH_M:
+                yield _static(window, done, pool)
+                done += 1
+            while window[done].progress_m - window[0].progress_m > _REACH_M:
+                window.popleft()
+                done -= 1
+        for number in range(done, len(window)):
+            yield _static(window, number, pool)
 
 
 def _spaced(sweeps: Iterable[Sweep], trajectory: Trajectory) -> Iterator[_Placed]:
@@ -82,15 +85,16 @@ def _spaced(sweeps: Iterable[Sweep], trajectory: Trajectory) -> Iterator[_Placed
         yield _Placed(points, straight.intensity, pose, range_image(points), progress_m)
 
 
-def _static(window: deque[_Placed], number: int) -> Cloud:
+def _static(window: deque[_Placed], number: int, pool: Executor) -> Cloud:
     """A sweep that is done gives up its points, and stays a witness."""
     own = window[number]
     window[number] = replace(own, points=np.empty((3, 0), np.float32), intensity=None)
     before, after = np.ceil(np.outer([number, len(window) - 1 - number], _WITNESSES)).astype(int).tolist()
     others = [window[i] for i in sorted({*(number - n for n in before), *(number + n for n in after)} - {number})]
-    witnesses = (((other.map_from_lidar.inverse() @ own.map_from_lidar).matrix, other.ranges) for other in others)
+    witnesses = [((other.map_from_lidar.inverse() @ own.map_from_lidar).matrix, other.ranges) for other in others]
     path = own.map_from_lidar.inverse().apply(np.array([other.map_from_lidar.position for other in window]))
-    keep = still_there(own.points, witnesses) & ~driven_through(own.points, path)
+    parts = map(np.ascontiguousarray, np.array_split(own.points, _THREADS, axis=1))
+    keep = np.concatenate([*pool.map(lambda part: still_there(part, witnesses) & ~driven_through(part, path), parts)])
     return Cloud(own.map_from_lidar.apply(own.points.T[keep]), _kept(own.intensity, keep))
 
 
