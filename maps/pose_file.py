@@ -1,4 +1,4 @@
-"""Reads and writes trajectories in the TUM format: `stamp tx ty tz qx qy qz qw`."""
+"""Reads trajectories, and writes them in the TUM format: `stamp tx ty tz qx qy qz qw`."""
 
 import bisect
 import math
@@ -62,7 +62,7 @@ def read_poses(file: str | PathLike[str]) -> Trajectory:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"over {MAX_BYTES >> 20} MB, which is too large for a pose file")
         for number, line in enumerate(path.read_text("utf-8-sig").replace('"', "").splitlines(), 1):
-            fields = _split(_COMMENT.sub("", line))
+            fields = _row(_COMMENT.sub("", line), len(header))
             try:
                 if fields and (
                     poses or sum(bool(_NUMBER.fullmatch(field)) for field in fields) > max(len(fields) / 2, 3)
@@ -138,6 +138,15 @@ def write_poses(path: Path, poses: Mapping[float, Pose]) -> None:
     write_bytes(path, "\n".join([*lines, ""]).encode())
 
 
+def _row(text: str, columns: int) -> list[str]:
+    """An empty cell keeps its place, or the columns after it would be read for ours."""
+    fields = _split(text)
+    for separator in ";\t|," if 0 < len(fields) < columns else "":
+        if len(cells := text.split(separator)) == columns:
+            return [cell.strip().replace(",", ".") for cell in cells]
+    return fields
+
+
 def _split(text: str, columns: int = len(_COLUMNS)) -> list[str]:
     """Where another separator parts all the columns, a comma is a decimal mark."""
     fields = [field for field in re.split(r"[;|\s]+", text) if field]
@@ -165,6 +174,8 @@ def _parse(fields: list[str], header: Sequence[str]) -> tuple[float, Pose]:
     needed = max(map(header.index, _COLUMNS)) + 1  # Columns of notes after ours may be empty, or hold spaces.
     if len(fields) < needed or len(fields) > needed == len(header):
         raise ValueError(f"{len(fields)} fields, but a row has {len(header)}: {' '.join(header)}")
+    if empty := [column for column in _COLUMNS if not fields[header.index(column)]]:
+        raise ValueError(f"{empty[0]} is empty")
     stamp, *values = (float(fields[header.index(column)]) for column in _COLUMNS)
     if not all(map(math.isfinite, [stamp, *values])):
         raise ValueError("a value is not finite")

@@ -54,6 +54,16 @@ def test_a_mistake_is_named_with_its_line(tmp_path, text, cause):
         read(tmp_path, text)
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+def test_an_empty_cell_does_not_shift_the_columns_after_it(tmp_path, separator):
+    header = "stamp,speed,x,y,z,qw,qx,qy,qz,note\n"
+    (tmp_path / "good").write_text(f"{header}1,,1,2,3,0,1,0,0,0".replace(",", separator))
+    assert read_poses(tmp_path / "good").at(1).position.tolist() == [1, 2, 3]
+    (tmp_path / "bad").write_text(f"{header}1,9,,2,3,0,1,0,0,0".replace(",", separator))
+    with pytest.raises(EdgeposeError, match="line 2: tx is empty"):
+        read_poses(tmp_path / "bad")
+
+
 def test_written_poses_read_back_and_are_found_by_a_rounded_stamp(tmp_path):
     pose = random_pose(np.random.default_rng(0), 5e6)
     write_poses(tmp_path / "poses.txt", {1317042145.964389: pose})
