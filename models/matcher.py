@@ -11,6 +11,7 @@ from edgepose.models.provider import Precision, Provider
 from edgepose.models.session import Session
 
 SHIPPED = Path(__file__).parent / "weights" / "matcher"
+SHIPPED_SIM = SHIPPED.with_name("matcher-sim")  # trained on no real data
 SIZE_MULTIPLE_PX = 16  # of an image's sides: the towers halve them four times
 _SIZES = ((16, 16), (192, 608), (448, 1056))  # The largest is the widest view, with the margin of a search.
 
@@ -25,6 +26,11 @@ def map_graph(level: Level) -> str:
 GRAPHS = ("image", *map(map_graph, LEVELS))
 
 
+def matcher_folder(given: str | PathLike[str] | None) -> Path:
+    folder = Path(given or SHIPPED)
+    return SHIPPED_SIM if folder.name == "@sim" else folder
+
+
 class Matcher:
     def __init__(
         self,
@@ -32,8 +38,8 @@ class Matcher:
         provider: Provider | str = Provider.AUTO,
         precision: Precision | str | None = None,
     ) -> None:
-        """From a model folder, or with the shipped weights."""
-        folder = Path(folder or SHIPPED)
+        """From a model folder, or with the shipped weights. `@sim` names those from simulation alone."""
+        folder = matcher_folder(folder)
         self._image = Session(folder, "image", Provider(provider), Precision(precision) if precision else None, _SIZES)
         self.provider = self._image.provider
         self._maps = {

@@ -11,7 +11,7 @@ from rich.progress import Progress
 from edgepose.maps.atomic import check_writable, write_bytes
 from edgepose.maps.drive import Drive, is_drive, read_drive
 from edgepose.models.manifest import FILE_NAME
-from edgepose.models.matcher import SHIPPED
+from edgepose.models.matcher import SHIPPED, SHIPPED_SIM
 from edgepose.training import sources
 from edgepose.training.export import export_matcher
 from edgepose.training.own_data import fingerprint, own_drive
@@ -29,7 +29,7 @@ class Recipe:
     steps: int
     streets: int
     real_data: bool
-    own: Sequence[Path] = ()  # With `real_data`, the shipped weights are adapted to these.
+    own: Sequence[Path] = ()  # The shipped weights are adapted to these.
     stream: str | None = None
 
 
@@ -53,7 +53,7 @@ def train_matcher(
     cv2.setNumThreads(0)
     # Each mix of data has its own checkpoint, so that weights from real data never pass for weights without.
     mix = ("" if recipe.real_data else "-sim") + (f"-{fingerprint(recipe.own, recipe.stream)}" if own else "")
-    start = SHIPPED if own and recipe.real_data else None
+    start = (SHIPPED if recipe.real_data else SHIPPED_SIM) if own else None
     trainer = Trainer(Samples(groups, seed=0), [drive.name for drive in real], work / f"checkpoint{mix}.pt", start)
     _run(trainer, recipe.steps, [*held_out, *validation], progress)
 

@@ -41,13 +41,15 @@ def train(
     """Train, export and quantise a network. The defaults make the shipped weights."""
     from edgepose.maps.depth_files import DepthFormat
     from edgepose.maps.drive import open_drives
+    from edgepose.models.matcher import SHIPPED, SHIPPED_SIM
     from edgepose.runtime.cli.output import progress_bars
     from edgepose.runtime.cli.trial_report import print_comparison
 
     with needing_extra("train", "training"):
         from edgepose.training.pair.recipe import PairRecipe, train_pair
         from edgepose.training.recipe import Recipe, train_matcher
-    usual_steps, places = (_ADAPTING if drive and real_data else _FROM_SCRATCH)[network]
+    has_start = real_data or network is Network.MATCHER
+    usual_steps, places = (_ADAPTING if drive and has_start else _FROM_SCRATCH)[network]
     with open_drives(validate or []) as drives, progress_bars() as progress:
         if network is Network.PAIR:
             depth_format = DepthFormat(depth_unit, along_ray)
@@ -56,5 +58,5 @@ def train(
         else:
             streets_recipe = Recipe(steps or usual_steps, streets or places, real_data, drive or (), stream)
             for held_out in train_matcher(streets_recipe, work, out, drives, progress):
-                print_comparison(held_out, out, progress)
+                print_comparison(held_out, SHIPPED if real_data else SHIPPED_SIM, out, progress)
     print(f"Wrote the model to {out}")

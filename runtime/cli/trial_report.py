@@ -43,15 +43,16 @@ def print_report(report: Report) -> None:
     print(f"In a wrong place, {report.wrong_place_valid} of {report.wrong_place_frames} frames were called valid.")
 
 
-def print_comparison(drive: Drive, model: Path, progress: Progress) -> None:
-    """The shipped weights beside those in `model`, from the same rough guesses."""
-    matchers = {"Shipped weights": Matcher(), "New weights": Matcher(model)}
-    summaries = {
-        title: _run(title, trials.from_rough_guesses, drive, drive, matcher, 4, True, progress)
-        for title, matcher in matchers.items()
-    }
-    print(f"The held-out end of {drive.name}, from guesses within 2 m and 10 deg")
-    print_table({title: _rows(summary) for title, summary in summaries.items()})
+def print_comparison(drive: Drive, shipped: Path, model: Path, progress: Progress) -> None:
+    """The `shipped` weights beside those in `model`, from the same rough guesses."""
+    matchers = {"Shipped weights": Matcher(shipped), "New weights": Matcher(model)}
+    for intensity, remark in ((True, ""), (False, ", without the map's intensity")):
+        summaries = {
+            title: _run(title, trials.from_rough_guesses, drive, drive, matcher, 4, intensity, progress)
+            for title, matcher in matchers.items()
+        }
+        print(f"The held-out end of {drive.name}, from guesses within 2 m and 10 deg{remark}")
+        print_table({title: _rows(summary) for title, summary in summaries.items()})
 
 
 def _run(

@@ -6,8 +6,7 @@ from pathlib import Path
 from edgepose.errors import EdgeposeError
 from edgepose.models.backbone import backbone_folder
 from edgepose.models.manifest import read_graph
-from edgepose.models.matcher import GRAPHS, Matcher
-from edgepose.models.matcher import SHIPPED as SHIPPED_MATCHER
+from edgepose.models.matcher import GRAPHS, Matcher, matcher_folder
 from edgepose.models.pair import SHIPPED as SHIPPED_PAIR
 from edgepose.models.pair import PairNetwork, transformer_precision
 from edgepose.models.provider import PRECISIONS, Precision, Provider
@@ -61,7 +60,7 @@ def _kernels() -> Finding:
 def _models(config: Config) -> Iterator[Finding]:
     lidar, cabin, networks = config.lidar, config.cabin, config.networks
     if lidar or not cabin:
-        yield _network("matcher", Matcher, (lidar and lidar.model) or SHIPPED_MATCHER, networks)
+        yield _network("matcher", Matcher, matcher_folder(lidar.model if lidar else None), networks)
     folders = {cabin.model} if cabin else set()
     folders |= {lidar.keyframes_model} if lidar and lidar.keyframes else set()
     if not backbone_folder().exists():

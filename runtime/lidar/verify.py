@@ -21,7 +21,7 @@ MIN_KEPT_PROMISE = 0.95
 MIN_GRIP = 0.11
 MIN_LANDMARKS = 0.05
 MIN_LEAD = 0.1
-MAX_SIGMA_M = 0.3
+MAX_SIGMA_M, MAX_WEAK_SIGMA_M = 0.3, 0.2  # A weak match scores less than a search must.
 MAX_JUMP_M, MAX_JUMP_RAD = 4.0, np.radians(25.0)
 
 _LANDMARK = 0.5  # A patch's grip counts as a landmark's above this. A tunnel's lines each give a little, and none more.
@@ -52,7 +52,8 @@ def _objection(
     if not (evidence.score >= min_score and evidence.kept_promise >= MIN_KEPT_PROMISE):
         return Reason.NO_MATCH
     sigma_m = np.sqrt(np.linalg.eigvalsh(covariance[:3, :3])[-1])
-    if not (evidence.grip >= MIN_GRIP and evidence.landmarks >= MIN_LANDMARKS and sigma_m <= MAX_SIGMA_M):
+    is_firm = sigma_m <= (MAX_SIGMA_M if evidence.score >= MIN_SCORE_OF_SEARCH else MAX_WEAK_SIGMA_M)
+    if not (evidence.grip >= MIN_GRIP and evidence.landmarks >= MIN_LANDMARKS and is_firm):
         return Reason.NO_GRIP
     if jump_m > MAX_JUMP_M or jump_rad > MAX_JUMP_RAD:
         return Reason.JUMP

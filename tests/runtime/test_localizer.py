@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from edgepose import Camera, EdgeposeError, LidarMap, Localizer, Pose
+from edgepose import Camera, EdgeposeError, LidarMap, Localizer, Matcher, Pose
 from edgepose.kernels.cloud import Cloud
 from edgepose.kernels.pose import rotation_from_vector
 from edgepose.maps.build import build_map
@@ -48,6 +48,14 @@ def test_finds_every_frame_from_a_rough_guess_within_its_covariance(localizer, d
     assert summary.accuracy.translation_m.p95 < 0.15
     assert summary.accuracy.rotation_deg.p95 < 0.4
     assert summary.covered_share > 0.9
+
+
+def test_the_weights_without_real_data_find_a_frame_too(localizer, shot):
+    image, truth = shot
+    other = Localizer(localizer.map, localizer.camera, Matcher("@sim"))
+    estimate = other.localize(image, truth.moved(ROUGH_ERROR))
+    assert_near(estimate, truth)
+    assert estimate.evidence != localizer.localize(image, truth.moved(ROUGH_ERROR)).evidence
 
 
 def test_a_better_guess_takes_fewer_stages(localizer, shot):
