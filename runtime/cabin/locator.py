@@ -13,7 +13,7 @@ from edgepose.runtime.bridge.chain import Node, Station
 from edgepose.runtime.bridge.trail import Trail
 from edgepose.runtime.estimate import Estimate, PairEvidence
 from edgepose.runtime.images import is_blank
-from edgepose.runtime.pair.engine import FAR, NEAR, Attempt
+from edgepose.runtime.pair.engine import NEAR, Attempt
 from edgepose.runtime.pair.picture import Picture
 from edgepose.runtime.pair.stage import Source
 from edgepose.runtime.pair.verify import is_firm
@@ -87,7 +87,8 @@ class CabinLocator:
             with self._watch.stage("follow"):
                 if attempt.converge(self._source, self._last.moved(self._step), NEAR):
                     return
-        if search and not self._find_turn(attempt):
+        # With guessed ranges, a fit that starts from a pure turn can pass a shift off as one.
+        if search and not (self._source.is_measured and self._find_turn(attempt)):
             attempt.max_rounds = attempt.rounds + _ROUNDS
             with self._watch.stage("backbone"):
                 attempt.picture.describe()
@@ -102,8 +103,7 @@ class CabinLocator:
             ready.result()
             attempt.max_rounds = attempt.rounds + _TURN_ROUNDS * (lead > _LEAST_LEAD)
             start = self._source.anchor.world_from_camera @ Pose(turn, np.zeros(3))
-            # With guessed ranges, a fit from close by could pass a shift off as a turn.
-            return attempt.converge(self._source, start, NEAR if self._source.is_measured else FAR)
+            return attempt.converge(self._source, start, NEAR)
 
     def _accept(self, bridged: Station) -> Estimate | None:
         """If the reference should be in view and is not, the frames have followed something that moved."""

@@ -1,5 +1,6 @@
 """A real service, timed by an outside subscriber. SOAK_S sets the length of the long run."""
 
+import gc
 import os
 import signal
 import threading
@@ -18,6 +19,14 @@ from tests.rig import Driver, Rig, World, pose_of
 @pytest.fixture(scope="module")
 def long_world(tmp_path_factory):
     return World.make(tmp_path_factory.mktemp("long"), 11, 200)
+
+
+@pytest.fixture(autouse=True)
+def without_collections():
+    """One in this process would pass for a pause of the service."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 def resident_mb(rig):

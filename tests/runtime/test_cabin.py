@@ -51,11 +51,12 @@ def test_the_covariance_says_when_the_scale_is_guessed(locator, reference, inter
     assert share > 0.15 if reference.anchor.scale_spread > 0.1 else share < 0.05
 
 
-def test_follows_without_the_network_or_drift_and_finds_a_jump(locator, interior):
+def test_follows_without_the_network_or_drift_and_finds_a_jump(locator, reference, interior):
     poses = [*map(interior.swung, [*range(8), *range(6, -1, -1)]), interior.moved(*MOVE)]
     estimates = [locator.locate(interior.shot(pose).image) for pose in poses]
-    assert not any(estimate.evidence.network for estimate in estimates[:-1])
-    assert ["turn" in estimate.timings_ms for estimate in estimates] == [True] + [False] * 14 + [True]
+    has_depth = reference.anchor.scale_spread < 0.1
+    assert [estimate.evidence.network for estimate in estimates[:-1]] == [not has_depth] + [False] * 14
+    assert ["turn" in estimate.timings_ms for estimate in estimates] == [has_depth] + [False] * 14 + [has_depth]
     assert np.less(estimates[0].pose.distance_to(estimates[14].pose), 0.003).all()
 
 
