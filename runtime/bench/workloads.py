@@ -19,13 +19,14 @@ from edgepose.runtime import trials
 from edgepose.runtime.bench.scenes import Cabin, Places
 from edgepose.runtime.bridge.pairing import relate
 from edgepose.runtime.cabin.locator import CabinLocator
+from edgepose.runtime.evaluation import WRONG_M
 from edgepose.runtime.lidar.localizer import Localizer
 from edgepose.runtime.reloc.relocalizer import Relocalizer
 from edgepose.runtime.service.config import Networks
 from edgepose.runtime.stopwatch import Stopwatch
 from edgepose.runtime.trials import Outcome
 
-WRONG_IN_STREET_M, WRONG_IN_CABIN_M = 1.0, 0.25
+WRONG_IN_STREET_M, WRONG_IN_CABIN_M = WRONG_M, 0.25
 _CLIP = slice(15, 46, 2)  # of the swing: from one end of it to the other
 
 

@@ -35,7 +35,8 @@ class CabinLocator:
         """With `bridge`, for consecutive frames, a pose is carried through them while the reference is out of view."""
         self.camera, self.network = reference.camera, network or PairNetwork()
         self.runs_on, self._source, self._watch = self.network.runs_on, Source(reference.anchor), Stopwatch()
-        self._turns = TurnSearch(reference.anchor.camera, reference.anchor.grey)
+        # With guessed ranges, a fit that starts from a pure turn can pass a shift off as one.
+        self._turns = TurnSearch(reference.anchor.camera, reference.anchor.grey) if self._source.is_measured else None
         self._bridge, self._trail = bridge, Trail()
         self._helper = ThreadPoolExecutor(1, "edgepose-cabin")
         self.reset()
@@ -59,7 +60,8 @@ class CabinLocator:
     def warm_up(self) -> None:
         """Compile or load every kernel, so that the first frame is as fast as the rest."""
         anchor = self._source.anchor
-        self._helper.submit(self._turns, anchor.grey).result()
+        if self._turns:
+            self._helper.submit(self._turns, anchor.grey).result()
         Attempt(Picture(anchor.camera, anchor.grey, self.network), _ROUNDS).find(self._source, self.network)
 
     def _measure(self, picture: Picture, search: bool) -> Estimate:
@@ -87,8 +89,7 @@ class CabinLocator:
             with self._watch.stage("follow"):
                 if attempt.converge(self._source, self._last.moved(self._step), NEAR):
                     return
-        # With guessed ranges, a fit that starts from a pure turn can pass a shift off as one.
-        if search and not (self._source.is_measured and self._find_turn(attempt)):
+        if search and not self._find_turn(attempt):
             attempt.max_rounds = attempt.rounds + _ROUNDS
             with self._watch.stage("backbone"):
                 attempt.picture.describe()
@@ -97,6 +98,8 @@ class CabinLocator:
 
     def _find_turn(self, attempt: Attempt) -> bool:
         """A camera that was mostly turned is found without the network."""
+        if self._turns is None:
+            return False
         with self._watch.stage("turn"):
             ready = self._helper.submit(attempt.picture.prepare)
             turn, lead = self._turns(attempt.picture.grey)

@@ -1,6 +1,6 @@
 """`edgepose calibrate`"""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -51,25 +51,18 @@ def calibrate(
     from edgepose.runtime.lidar.mounting import measure_mount
     from edgepose.runtime.start_up import warmed
 
-    recording, path, rough = (
-        open_recording(images, stream),
-        read_poses(poses),
-        read_one_pose(mount) if mount else Pose.identity(),
-    )
-    calibration, posed = camera_of(recording, camera), [stamp for stamp, _ in recording.frames() if path.between(stamp)]
-    chosen = set(posed[:: len(posed) // _MOST_FRAMES + 1])
+    recording, path = open_recording(images, stream), read_poses(poses)
+    rough = read_one_pose(mount) if mount else Pose.identity()
+    calibration = camera_of(recording, camera)
+    posed = [(stamp, pose) for stamp, _ in recording.frames() if (pose := path.between(stamp))]
+    chosen = dict(posed[:: len(posed) // _MOST_FRAMES + 1])
     if not chosen:
         raise EdgeposeError(f"{poses}: has no pose with the stamp of an image")
 
-    def views() -> Iterator[tuple[Image, Pose]]:
-        shots = (
-            (stamp, load)
-            for stamp, load in recording.frames((calibration.width, calibration.height))
-            if stamp in chosen
-        )
-        for stamp, load in progress.track(shots, len(chosen), description="Localising"):
-            if pose := path.between(stamp):
-                yield load(), pose
+    def views() -> Iterable[tuple[Image, Pose]]:
+        frames = recording.frames((calibration.width, calibration.height))
+        shots = ((load(), chosen[stamp]) for stamp, load in frames if stamp in chosen)
+        return progress.track(shots, len(chosen), description="Localising")
 
     with LidarMap(map) as lidar_map, progress_bars() as progress:
         localizer = warmed(Localizer(lidar_map, calibration, Matcher(model, provider, precision)))

@@ -25,7 +25,6 @@ RETRIEVED = 10
 _TRIED_ALONE, _TRIED_FROM_THE_MEAN, _JOINED = 3, 2, 2
 _ROUNDS_EACH, _ROUNDS_ALONE, _ROUNDS = 2, 4, 6
 _SURE = 70.0  # breadth of support
-_CACHED = RETRIEVED
 _MAX_SIGMA_SHARE, _MAX_SIGMA_M = 0.03, (0.08, 0.3)  # The share is of the landmarks' range.
 
 
@@ -36,7 +35,7 @@ class Relocalizer:
         self.keyframes, self.camera, self.network = keyframes, camera, network or PairNetwork()
         self.runs_on = self.network.runs_on
         self._helper = ThreadPoolExecutor(1, "edgepose-reloc")
-        self.source = lru_cache(_CACHED)(lambda number: Source(decode_anchor(keyframes.record(number))))
+        self.source = lru_cache(RETRIEVED)(lambda number: Source(decode_anchor(keyframes.record(number))))
 
     def relocalize(self, image: Image) -> Estimate:
         watch = Stopwatch()

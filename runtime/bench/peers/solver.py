@@ -12,6 +12,7 @@ from edgepose.kernels.pose import Pose
 from edgepose.kernels.ransac import solve_pose
 from edgepose.runtime.bench.peers.race import race
 from edgepose.runtime.bench.results import Peer
+from edgepose.runtime.evaluation import WRONG_M
 from edgepose.sim.matches import CAMERA, Matches, random_matches
 
 _THRESHOLD_PX, _CONFIDENCE, _PROBLEMS = 3.0, 0.9999, 60
@@ -25,7 +26,7 @@ def race_solvers() -> Iterator[Peer]:
     for count, share in _SIZES:
         problems = (random_matches(100 + seed, count, share) for seed in range(_PROBLEMS))
         job = f"solver, {count} matches, {share:.0%} right"
-        yield from race(job, _ours, peers, ((matches, matches.truth) for matches in problems), 1.0)
+        yield from race(job, _ours, peers, ((matches, matches.truth) for matches in problems), WRONG_M)
 
 
 def epnp_ransac(camera: Camera, pixels: Floats, points: Floats, threshold_px: float) -> Pose | None:
