@@ -26,6 +26,7 @@ class Lidar:
     range_m: float
     ground_range_m: float  # A road at a grazing angle gives no return beyond this.
     intensity_noise: float
+    beam_rad: float = 0.0  # A return comes from about this far off its beam's axis, which fattens outlines.
 
 
 def random_lidar(rng: Generator) -> Lidar:
@@ -43,7 +44,11 @@ def scan(scene: Scene, lidar: Lidar, world_from_lidar: Pose, rng: Generator) -> 
     rays = np.stack(np.broadcast_arrays(cos * np.cos(azimuths), cos * np.sin(azimuths), sin), -1).reshape(-1, 3)
     rays = rays @ world_from_lidar.rotation.T
     origin = tuple(world_from_lidar.position)
-    distance, reflectivity = _returns(scene.road, scene.solids, scene.grid, origin, rays, lidar.ground_range_m)
+    lit = rays
+    if lidar.beam_rad:
+        lit = rays + rng.normal(0, lidar.beam_rad, rays.shape)
+        lit /= np.linalg.norm(lit, axis=1, keepdims=True)
+    distance, reflectivity = _returns(scene.road, scene.solids, scene.grid, origin, lit, lidar.ground_range_m)
 
     luck = rng.random(len(rays))
     kept = (distance < lidar.range_m) & np.where(reflectivity < 0, luck < _GLASS_RETURNS, luck < 0.97)

@@ -93,6 +93,8 @@ def _painted(road: Road, x: float, lateral: float) -> bool:
     if off_line_m < 0.08:
         outer = line <= 0 or line >= road.lanes
         return speckle(x / 40, line, road.seed) < 0.7 if outer else (x / road.dash_period_m) % 1 < 0.4
+    if road.hatch_period_m and abs(lanes - road.lanes / 2) > 0.5 and speckle(x / 19, lanes, road.seed + 13) < 0.4:
+        return (x + abs(lanes % 1 - 0.5) * road.half_width_m) / road.hatch_period_m % 1 < 0.33
     feature, place_m = speckle(x / 12, 0.0, road.seed + 11), x % 12
     if feature < 0.05:  # a crossing
         return place_m < 3 and lateral % 1 < 0.5

@@ -10,8 +10,10 @@ from edgepose.sim.scene import BRICK, CAR_BODY, CAR_CABIN, FACADE, FENCE, LEAVES
 Parts = list[tuple[Any, ...]]
 
 
-def look(rng: Generator, material: int, saturation: float = 0.25, darkest: float = 0.08) -> Look:
-    grey = np.exp(rng.uniform(np.log(darkest), np.log(0.85)))
+def look(
+    rng: Generator, material: int, saturation: float = 0.25, darkest: float = 0.08, lightest: float = 0.85
+) -> Look:
+    grey = np.exp(rng.uniform(np.log(darkest), np.log(lightest)))
     colour = grey * np.exp(saturation * (rng.normal(0, 0.6, 3) + rng.normal(0.6, 1) * np.array([-1, 0, 1])))
     return Look(material, colour.clip(0, 0.95), 0.1 + 0.35 * grey + rng.uniform(0, 0.2), rng.random(4))
 
@@ -40,6 +42,16 @@ def car(rng: Generator) -> Parts:
         for y in (0.09 - width, width - 0.09):
             parts.append(solid((x, y, 0.32), (0.32, 0.32, 0.11), tyre, (np.pi / 2, 0, 0), 1, 0))
             parts.append(solid((x, y, 0.32), (0.19, 0.19, 0.12), hub, (np.pi / 2, 0, 0), 1, 0))
+    return parts
+
+
+def lorry(rng: Generator) -> Parts:
+    """Or a bus."""
+    length, height = rng.uniform(2.8, 5.5), rng.uniform(1.1, 1.6)
+    box, tyre = look(rng, rng.choice([PLAIN, SIGN, FACADE]), 0.5, 0.2), look(rng, PLAIN, 0, 0.01, 0.02)
+    parts = [solid((0, 0, height + 0.6), (length, 1.2, height), box, radius=1.65)]
+    for x in (-0.65 * length, 0.65 * length):
+        parts += [solid((x, y, 0.48), (0.48, 0.48, 0.25), tyre, (np.pi / 2, 0, 0), 1, 0) for y in (-0.97, 0.97)]
     return parts
 
 

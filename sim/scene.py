@@ -43,6 +43,7 @@ class Road(NamedTuple):
     grey: float
     wear: float  # 0 for a road and verges without any texture
     seed: float
+    hatch_period_m: float = 0.0  # of the chevrons on stretches of its outer lanes; 0 for none
 
 
 class Grid(NamedTuple):

@@ -40,12 +40,13 @@ class Street:
         for _ in range(count):
             walks = rng.random() < 0.3
             lateral = rng.uniform(-1, 1) * (self.road.half_width_m + (1.5 if walks else -1.0))
-            parts = props.person(rng) if walks else props.car(rng)
-            movers.append(_put(self.road, parts, x + rng.uniform(8, 50), lateral))
+            parts = props.person(rng) if walks else props.car(rng) if rng.random() < 0.88 else props.lorry(rng)
+            movers.append(put(self.road, parts, x + rng.uniform(9, 50), lateral))
         return np.concatenate(movers)
 
 
-def make_street(seed: int, length_m: float = 60.0) -> Street:
+def make_street(seed: int, length_m: float = 60.0, slip_road: bool = False) -> Street:
+    """A slip road bends tightly through the country, with painted chevrons that look alike a step further on."""
     rng = np.random.default_rng([seed, 0])
     lanes = int(rng.choice([2, 2, 2, 3, 4]))
     sway_length_m = rng.uniform(30, 90)
@@ -60,16 +61,20 @@ def make_street(seed: int, length_m: float = 60.0) -> Street:
         wear=rng.uniform(0.3, 1.2),
         seed=float(rng.integers(1 << 16)),
     )
+    if slip_road:
+        bend_m = rng.uniform(18, 35)
+        sway_m, hatch_m = rng.choice([-1, 1]) * rng.uniform(0.4, 0.8) * bend_m, rng.uniform(1.2, 3.5)
+        road = road._replace(sway_m=sway_m, sway_length_m=bend_m, paint=rng.uniform(0.5, 1), hatch_period_m=hatch_m)
     fixtures: list[Solids] = []
-    cars = [_put(road, props.car(rng), -_BEHIND_M, road.half_width_m)]
-    built_up = rng.random()
+    cars = [put(road, props.car(rng), -_BEHIND_M, road.half_width_m)]
+    built_up = rng.random() - slip_road
     for side in (-1, 1):
         roadside = _Roadside(rng, road, side, length_m + _BEYOND_M)
         fixtures += roadside.fixtures(np.clip(built_up + rng.normal(0, 0.2), 0, 1))
         cars += roadside.cars
     if rng.random() < 0.1:
         deck = solid((0, 0, 5.3), (rng.uniform(2, 7), 40, 0.6), props.look(rng, PLAIN))
-        fixtures.append(_put(road, [deck], rng.uniform(20, length_m + 40), 0))
+        fixtures.append(put(road, [deck], rng.uniform(20, length_m + 40), 0))
 
     changed = rng.random(len(cars)) < rng.choice([0, 0.1, 0.4])
     left = rng.random(len(cars)) < 0.5
@@ -101,7 +106,8 @@ def _on_road(road: Road, x: float, lateral_m: float) -> tuple[tuple[float, float
     return (x, road.sway_m * np.sin(phase) + lateral_m), np.arctan(road.sway_m / road.sway_length_m * np.cos(phase))
 
 
-def _put(road: Road, parts: props.Parts, x: float, lateral_m: float, turn: float = 0.0) -> Solids:
+def put(road: Road, parts: props.Parts, x: float, lateral_m: float, turn: float = 0.0) -> Solids:
+    """Right of the centre line a prop is turned round, so that its y points away from the road."""
     position, heading = _on_road(road, x, lateral_m)
     return placed(parts, (*position, 0), heading + turn + np.pi * (lateral_m < 0))
 
@@ -185,4 +191,4 @@ class _Roadside:
             x += length
 
     def _put(self, parts: props.Parts, x: float, from_edge_m: float, turn: float = 0.0) -> Solids:
-        return _put(self.road, parts, x, self.side * (self.road.half_width_m + from_edge_m), turn)
+        return put(self.road, parts, x, self.side * (self.road.half_width_m + from_edge_m), turn)

@@ -1,12 +1,11 @@
 """Spoils images and map views in the ways that other cameras, other LiDARs and other days do."""
 
-from dataclasses import replace
-
 import cv2
 import numpy as np
 from numpy.random import Generator
 
 from edgepose.kernels.arrays import Image
+from edgepose.kernels.pose import Pose, rotation_from_vector
 from edgepose.kernels.zbuffer import MapView
 
 
@@ -33,6 +32,10 @@ def spoil_image(image: Image, rng: Generator) -> Image:
     noise = rng.standard_normal((height, width), np.float32) * np.float32(rng.exponential(1.5))
     image = (image * light[..., None] + noise[..., None]).clip(0, 255).astype(np.uint8)
 
+    if rng.random() < 0.1:
+        quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(15, 60))]
+        image = cv2.imdecode(cv2.imencode(".jpg", image, quality)[1], cv2.IMREAD_COLOR)
+
     if rng.random() < 0.25:  # something in the way
         rows, columns = rng.integers(16, height // 2), rng.integers(16, width // 4)
         (top, from_top), (left, from_left) = rng.integers(height - rows, size=2), rng.integers(width - columns, size=2)
@@ -52,4 +55,6 @@ def spoil_points(view: MapView, rng: Generator) -> MapView:
     if rng.random() < 0.15:  # stray points
         strays = rng.integers(buffer.size, size=(2, rng.integers(5, 150)))
         buffer.flat[strays[0]] = np.maximum(buffer.flat[strays[0]], buffer.flat[strays[1]])
-    return replace(view, buffer=buffer, has_intensity=view.has_intensity and rng.random() > 0.25)
+    slope = Pose(rotation_from_vector(rng.normal(0, [0.05, 0.05, 0]) * (rng.random() < 0.25)), np.zeros(3))
+    has_intensity = view.has_intensity and rng.random() > 0.4
+    return MapView(buffer, view.camera, slope @ view.map_from_camera, has_intensity)

@@ -1,5 +1,6 @@
 """Gradient descent on a network, which saves its state and resumes from it."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Generic, TypeVar
@@ -14,9 +15,22 @@ from edgepose.training.weights import load_parameters
 
 Network = TypeVar("Network", bound=torch.nn.Module)
 
-_ADAPTING_SHARE = 0.15
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.9  # of the run, at its end
+
+
+@dataclass(frozen=True)
+class Start:
+    """Weights to go on from."""
+
+    model: Path
+    rate_share: float = 0.15  # of the learning rate of a run from nothing. This much suits adapting.
+
+
+def quick_precision() -> torch.autocast:
+    """bfloat16 where the processor has it. Emulated, it is ten times slower than float32."""
+    features = torch.cpu.get_capabilities()
+    return torch.autocast("cpu", torch.bfloat16, enabled=bool(features.get("avx512_bf16") or features.get("bf16")))
 
 
 class Descent(Generic[Network]):
@@ -25,21 +39,21 @@ class Descent(Generic[Network]):
         network: Network,
         rate: float,
         checkpoint: Path,
-        start: Path | None = None,
+        start: Start | None = None,
         mounts: dict[str, Tensor] | None = None,
     ) -> None:
-        """Calibration errors in `mounts` are saved too. From the model in `start`, steps are shorter."""
+        """Calibration errors in `mounts` are saved too."""
         self.network, self.step = network, 0
         self._checkpoint, self._mounts = checkpoint, {} if mounts is None else mounts
         weights = [weight for weight in network.parameters() if weight.ndim > 1]
         others = [weight for weight in network.parameters() if weight.ndim <= 1]
-        share = _ADAPTING_SHARE if start else 1
+        share = start.rate_share if start else 1
         self._optimisers = [
             Muon(weights, share * rate, 0.03),
             torch.optim.AdamW(others, share * 3e-3, weight_decay=0.01),
         ]
         if start:
-            load_parameters(network, start)
+            load_parameters(network, start.model)
         if checkpoint.exists():
             with blame(checkpoint, RuntimeError, KeyError, EOFError, UnpicklingError):
                 state = torch.load(checkpoint, weights_only=True)

@@ -1,5 +1,6 @@
 """How unlikely the true shift of each patch is, under a softmax over its correlation with the image."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,18 @@ _MAX_DISTORTION_CELLS = {FINE: 0.9, COARSE: 2.0}
 _OUTLIER_SHARE = 0.03
 
 
-def patch_losses(sample: Sample, level: Level, map_features: Tensor, image_features: Tensor, mount: Tensor) -> Tensor:
-    """For each patch, minus the log of its likelihood over chance: 0 is a guess, and lower is better."""
+@dataclass(frozen=True)
+class Windows:
+    """For each patch, the shifts around its true one."""
+
+    likelihood: Tensor  # (n, rows, columns), as a multiple of chance
+    inside: Tensor  # the image
+    targets: Tensor  # (n, 2): the true shift, as a column and a row with a fraction
+    points: Floats  # (n, 3), in the camera's frame
+    focal: float  # in cells
+
+
+def match_windows(sample: Sample, level: Level, map_features: Tensor, image_features: Tensor, mount: Tensor) -> Windows:
     camera, (rows, columns) = level.cells(sample.camera), _WINDOWS[level]
     visible = level.at_cells(sample.visible)
     patches = cut_patches(sample.view, map_features.detach().numpy(), level, _STEPS[level])
@@ -40,9 +51,15 @@ def patch_losses(sample: Sample, level: Level, map_features: Tensor, image_featu
     likelihood = scores.flatten(1).masked_fill(~inside, -1e4).softmax(1) * inside.sum(1, keepdim=True)
 
     flow = torch.from_numpy(camera.fx * _mount_flow(seen, sample.mirrored)).float() @ mount
-    target = torch.from_numpy(landing - origins).float() + flow.clamp(-4, 4)
-    cell = target.detach().floor().long()
-    x, y = (target - cell).unbind(1)
+    targets = torch.from_numpy(landing - origins).float() + flow.clamp(-4, 4)
+    return Windows(likelihood.view(scores.shape), inside.view(scores.shape), targets, seen, camera.fx)
+
+
+def patch_losses(windows: Windows) -> Tensor:
+    """For each patch, minus the log of its likelihood over chance: 0 is a guess, and lower is better."""
+    likelihood, columns = windows.likelihood.flatten(1), windows.likelihood.shape[2]
+    cell = windows.targets.detach().floor().long()
+    x, y = (windows.targets - cell).unbind(1)
     weights = torch.stack([(1 - x) * (1 - y), x * (1 - y), (1 - x) * y, x * y], 1)
     around = (cell[:, 1] * columns + cell[:, 0])[:, None] + torch.tensor([0, 1, columns, columns + 1])
     return -(weights * ((1 - _OUTLIER_SHARE) * likelihood.gather(1, around) + _OUTLIER_SHARE).log()).sum(1)

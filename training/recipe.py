@@ -13,13 +13,15 @@ from edgepose.maps.drive import Drive, is_drive, read_drive
 from edgepose.models.manifest import FILE_NAME
 from edgepose.models.matcher import SHIPPED, SHIPPED_SIM
 from edgepose.training import sources
+from edgepose.training.descent import Start
 from edgepose.training.export import export_matcher
 from edgepose.training.own_data import fingerprint, own_drive
 from edgepose.training.samples import Samples
 from edgepose.training.synthetic import write_training_street
-from edgepose.training.trainer import Trainer
+from edgepose.training.trainer import LOSS_NAMES, Trainer
 
-_REAL_SHARE = 0.4
+_REAL_SHARE = 0.35
+_FURTHER_RATE_SHARE = 0.4
 _REPORT_STEPS = 1000
 _REAL_DATA = "KITTI (Geiger, Lenz, Stiller, Urtasun) and KITTI-360 (Liao, Xie, Geiger)"
 
@@ -31,6 +33,7 @@ class Recipe:
     real_data: bool
     own: Sequence[Path] = ()  # The shipped weights are adapted to these.
     stream: str | None = None
+    further: bool = False  # whether to go on from the shipped weights, on the usual data
 
 
 def train_matcher(
@@ -53,7 +56,11 @@ def train_matcher(
     cv2.setNumThreads(0)
     # Each mix of data has its own checkpoint, so that weights from real data never pass for weights without.
     mix = ("" if recipe.real_data else "-sim") + (f"-{fingerprint(recipe.own, recipe.stream)}" if own else "")
-    start = (SHIPPED if recipe.real_data else SHIPPED_SIM) if own else None
+    shipped, start = SHIPPED if recipe.real_data else SHIPPED_SIM, None
+    if own:
+        start = Start(shipped)
+    elif recipe.further:
+        start, mix = Start(shipped, _FURTHER_RATE_SHARE), f"{mix}-further"
     trainer = Trainer(Samples(groups, seed=0), [drive.name for drive in real], work / f"checkpoint{mix}.pt", start)
     _run(trainer, recipe.steps, [*held_out, *validation], progress)
 
@@ -78,8 +85,8 @@ def _run(trainer: Trainer, steps: int, validation: Sequence[Drive], progress: Pr
             report |= {
                 drive.name: trainer.validate(Samples([([drive], 1)], seed=1, augment=False)) for drive in validation
             }
-            figures = ", ".join(f"{name} {fine:.3f} {coarse:.3f}" for name, (fine, coarse) in report.items())
-            progress.console.print(f"step {trainer.step}, fine and coarse loss: {figures}")
+            figures = ", ".join("{} {:.3f} {:.3f} {:.2f}".format(name, *values) for name, values in report.items())
+            progress.console.print(f"step {trainer.step}, {LOSS_NAMES}: {figures}")
             losses.clear()
 
 

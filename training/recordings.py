@@ -26,7 +26,7 @@ _MOST_DETAIL_PX = (
 
 @dataclass(frozen=True)
 class KittiView:
-    """One rectified camera's images, in the order of the scans."""
+    """One rectified camera's images, in the order of the scans. The last scans may have none."""
 
     name: str
     images: Sequence[Path]
@@ -58,6 +58,6 @@ def convert_kitti(
         (height, width), mount = read_image(view.images[0]).shape[:2], lidar_from_camera(matrices, view.projection)
         frames = (
             (stamp, read_image(path), pose @ mount)
-            for path, (stamp, pose) in zip(view.images, poses.poses.items(), strict=True)
+            for path, (stamp, pose) in zip(view.images, poses.poses.items(), strict=False)
         )
         write_drive(out / view.name, clouds, Camera(width, height, fx, fy, cx, cy), frames)

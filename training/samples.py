@@ -21,11 +21,12 @@ from edgepose.maps.lidar_map import LidarMap
 from edgepose.training.augment import spoil_image, spoil_points
 
 _IMAGE_SIZE, _MAP_SIZE = (320, 144), (304, 128)
-_FOCAL_PX = (260.0, 500.0)
-# The view's error: metres right, down and forward, and degrees. Level errors are seldom small. Otherwise the network
+_FOCAL_PX = (265.0, 580.0)
+# The view's error: metres right, down and forward, and degrees. Most level errors are large. Otherwise the network
 # learns that a lane line lies where its width and slope fit the view, and fits stay where the map was drawn from.
-_ERRORS = ((0.6, 0.2, 2.0, 0.7), (1.8, 0.4, 2.5, 2.0), (2.2, 0.9, 2.5, 10.0))
-_ERROR_SHARES = (0.35, 0.3, 0.35)
+# But only a near view keeps the outlines of near things rigid, and those give a pose its last centimetres.
+_ERRORS = ((0.25, 0.1, 0.5, 0.5), (0.6, 0.2, 2.0, 0.7), (1.8, 0.4, 2.5, 2.0), (2.2, 0.9, 2.5, 10.0))
+_ERROR_SHARES = (0.25, 0.25, 0.2, 0.3)
 _METRES_PER_PLACE = 2.5  # This much of a drive is drawn as often as a lone frame.
 _MIRROR = np.diag([-1.0, 1, 1])
 
@@ -95,11 +96,11 @@ def _shares(drives: Sequence[Drive]) -> Floats:
 def _draw_crop(camera: Camera, rng: Generator) -> Camera:
     """A pinhole crop around the horizon, where a map has most to show."""
     width, height = _IMAGE_SIZE
-    focal = np.exp(rng.uniform(*np.log(_FOCAL_PX))) * (1.35 if camera.fx > 600 and rng.random() < 0.15 else 1)
+    focal = np.exp(rng.uniform(*np.log(np.minimum(_FOCAL_PX, 1.15 * camera.fx))))
     half_width = min(camera.width / 2 / camera.fx, 1.2) * focal
-    bottom = (camera.height - camera.cy) / camera.fy * focal
+    top, bottom = np.array([camera.cy, camera.height - camera.cy]) / camera.fy * focal - 0.42 * height
     middle_x = rng.uniform(-1, 1) * max(half_width - 0.42 * width, 10)
-    middle_y = rng.uniform(-5, max(min(bottom - 0.42 * height, 60), 10))
+    middle_y = rng.uniform(-np.clip(0.7 * top, 5, 50), np.clip(bottom, 10, 60))
     return Camera(width, height, focal, focal, width / 2 - middle_x, height / 2 - middle_y)
 
 

@@ -43,6 +43,8 @@ _MORE_OBJECTS = Source("Jeremy26/visual_fusion_course", "ea5098fb89", "data")
 _OBJECTS_21 = Source("zydczqcnydx/kitti_vis", "91f82ec941", "data/object/kitti")
 _OBJECT_38 = Source("AmrElsersy/PointPainting", "8cc1271078", "Kitti_sample")
 _KITTI_360 = Source("Atharvadahitule/KITTI-360-3D-OBJECT-DETECTOR-EVALUATION", "31969a80a2", "KITTI-360_sample")
+_ODOMETRY_01 = Source("mundheda/Point-Cloud_Occupancy-Grid", "3234ffa60e", "dataset/01")
+_ODOMETRY_01_IMAGES = Source("niconielsen32/ComputerVision", "37b279fa44", "VisualOdometry/KITTI_sequence_2")
 _ARGOVERSE = Source(
     "ziliHarvey/smart-annotation-pointrcnn", "f74f05b67c", "app/test_dataset/0_drive_0064_sync/sample/argoverse"
 )
@@ -117,7 +119,14 @@ def _argoverse(downloads: Path, out: Path) -> None:
     convert_recording(out / "argoverse", open_recording(_ARGOVERSE.fetched(downloads)), lambda sweeps, *_: sweeps)
 
 
+def _odometry_01(downloads: Path, out: Path) -> None:
+    """Its scans, its grey images and its day's calibration (2011-10-03) each come from another copy."""
+    view = KittiView("odometry-01", _files(_ODOMETRY_01_IMAGES.fetched(downloads), "image_l/*.png"), "P0")
+    calibration = [_OBJECTS_21.fetched(downloads) / "calib/000024.txt"]
+    convert_kitti(out, _files(_ODOMETRY_01.fetched(downloads), "*.bin"), [view], calibration, skewed=False)
+
+
 Converter = Callable[[Path, Path], None]  # (downloads, out): writes drives as folders of `out`
 
 TRAINING: tuple[Converter, ...] = (_objects, _kitti_360, _clips, _queue, _odometry_04, _raw_0001, _raw_0005)
-VALIDATION: tuple[Converter, ...] = (_argoverse,)
+VALIDATION: tuple[Converter, ...] = (_argoverse, _odometry_01)

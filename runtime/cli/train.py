@@ -29,6 +29,7 @@ def train(
         list[Path] | None, Option(help="Your own drive or cabin, to adapt the shipped weights to. May be repeated.")
     ] = None,
     real_data: Annotated[bool, Option(help="Use non-commercial data, or weights trained on it.")] = True,
+    further: Annotated[bool, Option("--further", help="Train the shipped matcher on, not a new one.")] = False,
     steps: Annotated[int | None, Option(min=1, help="The length of the run.")] = None,
     streets: Annotated[int | None, Option(min=1, max=9999, help="How many to simulate, for the matcher.")] = None,
     cabins: Annotated[int | None, Option(min=1, max=9999, help="How many to simulate, for the pair.")] = None,
@@ -56,7 +57,7 @@ def train(
             recipe = PairRecipe(steps or usual_steps, cabins or places, real_data, form, drive or (), depth_format)
             train_pair(recipe, work, out, progress)
         else:
-            streets_recipe = Recipe(steps or usual_steps, streets or places, real_data, drive or (), stream)
+            streets_recipe = Recipe(steps or usual_steps, streets or places, real_data, drive or (), stream, further)
             for held_out in train_matcher(streets_recipe, work, out, drives, progress):
                 print_comparison(held_out, SHIPPED if real_data else SHIPPED_SIM, out, progress)
     print(f"Wrote the model to {out}")

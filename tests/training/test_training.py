@@ -4,7 +4,7 @@ from rich.progress import Progress
 
 from edgepose import Matcher
 from edgepose.kernels.patches import LEVELS
-from edgepose.training.matcher_loss import MOUNT_TERMS, _Correlate, patch_losses
+from edgepose.training.matcher_loss import MOUNT_TERMS, _Correlate, match_windows, patch_losses
 from edgepose.training.recipe import Recipe, train_matcher
 from edgepose.training.samples import Samples
 from edgepose.training.trainer import Trainer
@@ -27,7 +27,9 @@ def test_samples_mirrored_or_not_suit_the_shipped_matcher(drive, matcher):
         on_image = matcher._image.run(sample.image[None])
         for level, image in zip(LEVELS, on_image, strict=True):
             features = torch.from_numpy(matcher.describe_map(sample.view, level)), torch.from_numpy(image[0])
-            losses[sample.mirrored] += patch_losses(sample, level, *features, torch.zeros(MOUNT_TERMS)).tolist()
+            losses[sample.mirrored] += patch_losses(
+                match_windows(sample, level, *features, torch.zeros(MOUNT_TERMS))
+            ).tolist()
     assert max(np.mean(values) for values in losses.values()) < -1.5
 
 

@@ -20,7 +20,7 @@ from edgepose.models.packing import pack
 from edgepose.models.pair import SHIPPED
 from edgepose.models.provider import Provider
 from edgepose.models.rotation_form import RotationForm
-from edgepose.training.descent import Descent
+from edgepose.training.descent import Descent, Start, quick_precision
 from edgepose.training.own_data import fingerprint, own_cabin
 from edgepose.training.pair import sources
 from edgepose.training.pair.export import export_pair
@@ -72,7 +72,7 @@ def train_pair(recipe: PairRecipe, work: Path, out: Path, progress: Progress) ->
     torch.manual_seed(0)
     mix = ("" if recipe.real_data else "-sim") + (f"-{fingerprint(recipe.own, recipe.depth_format)}" if own else "")
     checkpoint = work / "pair" / f"checkpoint-{recipe.form.value}{mix}.pt"
-    descent = Descent(PairNetwork(recipe.form), 0.01, checkpoint, start)
+    descent = Descent(PairNetwork(recipe.form), 0.01, checkpoint, Start(start) if start else None)
     _run(descent, recipe.steps, groups, validation, progress)
 
     data = (
@@ -153,6 +153,6 @@ def _run(
 
 
 def _losses(network: PairNetwork, batch: Batch) -> Tensor:
-    with torch.autocast("cpu", torch.bfloat16):
+    with quick_precision():
         answer = network(batch.inputs)
     return pair_losses(answer, batch)
