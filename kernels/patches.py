@@ -24,7 +24,7 @@ class Level:
     cell_px: int
     channels: int
     patch_cells: int
-    unseen: float  # the likelihood granted to a patch outside the image, lest poses win by seeing more patches
+    unseen: float  # the likelihood granted to a patch outside the image, lest a pose win by backing away to see more
 
     def cells(self, view: Camera) -> Camera:
         return view.scaled(1 / self.cell_px)
@@ -34,7 +34,7 @@ class Level:
 
 
 FINE = Level("fine", cell_px=MAP_CELL_PX, channels=16, patch_cells=8, unseen=1.5)
-COARSE = Level("coarse", cell_px=8, channels=32, patch_cells=4, unseen=5.0)
+COARSE = Level("coarse", cell_px=8, channels=32, patch_cells=4, unseen=16.0)
 LEVELS = (FINE, COARSE)  # in the order of the towers' outputs
 
 

@@ -15,7 +15,7 @@ from edgepose.kernels.jit import f32, inline, kernel
 from edgepose.kernels.patches import Level, Patches
 
 OUTLIER_SHARE = 0.15  # of patches, whose true place their surface knows nothing about
-_LEAST_PEAK = 6.0  # above any level's `unseen`
+_LEAST_PEAK = 6.0
 
 
 @dataclass(frozen=True)
@@ -93,13 +93,13 @@ def _normalise(likelihood: Floats, inside: Bools, unseen: float) -> None:
 
 
 @kernel
-def find_peaks(surfaces: Surfaces, each: int) -> tuple[Ints, Floats, Floats]:
+def find_peaks(surfaces: Surfaces, each: int, unseen: float) -> tuple[Ints, Floats, Floats]:
     """Up to `each` peaks of every surface: their patch, their unit bearing, and their share of the probability."""
     count, rows, columns = surfaces.likelihood.shape
     owners, bearings, shares = np.empty(count * each, np.int64), np.empty((count * each, 3)), np.empty(count * each)
     found = 0
     for i in range(count):
-        left = surfaces.likelihood[i].copy()
+        left = np.where(surfaces.likelihood[i] == f32(unseen), f32(0), surfaces.likelihood[i])
         for _ in range(each):
             top, centre = divmod(_largest(left.reshape(-1)), columns)
             if left[top, centre] < _LEAST_PEAK:

@@ -11,12 +11,10 @@ from edgepose.kernels.pose import Pose, covariance_in_parent
 from edgepose.kernels.surface_scores import promised_score
 from edgepose.kernels.surfaces import Surfaces
 from edgepose.kernels.thinning import best_apart
-
-RIVAL_M = 0.9  # Poses this far apart are different answers, and not one answer with some noise.
+from edgepose.runtime.lidar.reach import RIVAL_M
 
 _FULL_VIEW_PATCHES = 300  # Fewer can agree by chance, so means are taken as if the missing ones had scored nothing.
 _SETTLED_M, _SETTLED_RAD = 0.35, np.radians(1.2)
-_VALLEY_M = 1.0
 
 
 @dataclass(frozen=True)
@@ -57,11 +55,8 @@ class Fit:
         """As if the patches' errors were independent, which they are not."""
         return covariance_in_parent(self.pose, self.information)
 
-    def along_its_valley(self) -> list[Pose]:
-        """The likeliest poses `_VALLEY_M` to each side, along the direction in which the position is least certain."""
-        variances, directions = np.linalg.eigh(self.covariance[:3, :3])
-        step = _VALLEY_M * self.covariance[:, :3] @ directions[:, -1] / variances[-1]
-        return [self.pose.moved(step), self.pose.moved(-step)]
+    def metres_from(self, other: "Fit") -> float:
+        return float(np.linalg.norm(self.pose.position - other.pose.position))
 
 
 def best_first(fits: Iterable[Fit]) -> list[Fit]:

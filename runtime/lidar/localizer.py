@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -18,15 +18,17 @@ from edgepose.models.matcher import Matcher
 from edgepose.runtime.estimate import Estimate
 from edgepose.runtime.images import check_image, is_blank
 from edgepose.runtime.lidar.fit import Fit, best_first, distinct
-from edgepose.runtime.lidar.reach import ROUGH
+from edgepose.runtime.lidar.reach import RIVAL_M, ROUGH, UNRIVALLED
 from edgepose.runtime.lidar.stage import ALIGN, CONFIRM, SEARCH, Stage, run_stage
 from edgepose.runtime.lidar.verify import MIN_SCORE, MIN_SCORE_OF_SEARCH, verify
 from edgepose.runtime.lidar.views import at_usual_height, choose_view, to_both_sides, widened
 from edgepose.runtime.status import Reason
 from edgepose.runtime.stopwatch import Stopwatch
 
-_SEARCHES, _CANDIDATES = 2, 2
-_HOPELESS, _CONVINCING = 0.35, 1.3  # scores: below the one or above the other, a further look changes nothing
+_CHALLENGES, _CANDIDATES = 2, 2
+_HOPELESS = 0.35  # a score, below which drawing the map again changes nothing
+_SETTLING_GAIN = 0.3  # what a fit's score may gain when the map is drawn from its own pose
+_CONVINCING = 1.4  # a kept promise that no wrong fit reached in validation
 
 
 @dataclass
@@ -36,6 +38,7 @@ class _Frame:
     features: Future[dict[Level, ImageFeatures]]
     watch: Stopwatch
     stages: int = 0
+    fits: list[Fit] = field(default_factory=list)  # every one that a fine stage found
 
 
 class _EmptyViewError(Exception):
@@ -82,31 +85,39 @@ class Localizer:
             view = warm_view(FINE.cells(camera), pose, self.map.has_intensity)
             fits = run_stage(stage, view, self.matcher.describe_map(view, stage.level), image[stage.level], pose)
         if fits:
-            verify([fits], pose, 0, MIN_SCORE)
+            verify(fits[0], fits, pose, 0, MIN_SCORE)
 
     def _measure(self, frame: _Frame, guess: Pose, covariance: Floats) -> Estimate:
         is_near = ALIGN.reach.covers(covariance)
         if is_near:
-            rankings = [self._run(frame, CONFIRM if CONFIRM.reach.covers(covariance) else ALIGN, [guess])]
+            best = self._run(frame, CONFIRM if CONFIRM.reach.covers(covariance) else ALIGN, [guess])[0]
         else:
-            rankings = [aligned := self._search(frame, guess), self._run(frame, CONFIRM, [aligned[0].pose])]
-        best = rankings[-1][0]
-        if not best.settled and best.score > _HOPELESS:
-            rankings.append(self._run(frame, CONFIRM, [best.pose]))
-        return verify(rankings, guess, frame.stages, MIN_SCORE if is_near else MIN_SCORE_OF_SEARCH)
-
-    def _search(self, frame: _Frame, guess: Pose) -> list[Fit]:
-        viewpoint, aligned = guess, list[Fit]()
-        for _ in range(_SEARCHES):
-            found = self._run(frame, SEARCH, to_both_sides(at_usual_height(self.map, viewpoint)), around=guess)
-            starts = [fit.pose for fit in distinct(found)[:_CANDIDATES]]
-            aligned = best_first(aligned + self._run(frame, ALIGN, starts))
-            if aligned[0].score >= MIN_SCORE:
+            found = self._search(frame, at_usual_height(self.map, guess), guess)
+            best = self._run(frame, CONFIRM, [self._run(frame, ALIGN, found[:_CANDIDATES])[0].pose])[0]
+        best = self._settled(frame, best)
+        for _ in range(0 if UNRIVALLED.covers(covariance) else _CHALLENGES):
+            if (winner := self._challenged(frame, best, guess)) is best:
                 break
-            viewpoint = found[0].pose  # Even a failed search has mostly turned the camera the right way.
-        if MIN_SCORE <= aligned[0].score < _CONVINCING:
-            aligned += self._run(frame, ALIGN, aligned[0].along_its_valley())
-        return best_first(aligned)
+            best = winner
+        return verify(best, frame.fits, guess, frame.stages, MIN_SCORE if is_near else MIN_SCORE_OF_SEARCH)
+
+    def _challenged(self, frame: _Frame, best: Fit, guess: Pose) -> Fit:
+        """A better fit elsewhere, or else `best`. Stripes and posts repeat, so a fit that is one off can score well."""
+        if best.kept_promise < _CONVINCING:
+            found = self._search(frame, best.pose, guess)
+            if elsewhere := [pose for pose in found if pose.distance_to(best.pose)[0] > RIVAL_M / 2]:
+                self._run(frame, ALIGN, elsewhere[:_CANDIDATES])
+        rivals = best_first(fit for fit in frame.fits if fit.metres_from(best) > RIVAL_M / 2)
+        if not rivals or rivals[0].score < max(best.score - _SETTLING_GAIN, _HOPELESS):
+            return best
+        rival = self._settled(frame, self._run(frame, CONFIRM, [rivals[0].pose])[0])
+        return rival if rival.score > best.score else best
+
+    def _search(self, frame: _Frame, viewpoint: Pose, guess: Pose) -> list[Pose]:
+        return [fit.pose for fit in distinct(self._run(frame, SEARCH, to_both_sides(viewpoint), around=guess))]
+
+    def _settled(self, frame: _Frame, fit: Fit) -> Fit:
+        return fit if fit.settled or fit.score < _HOPELESS else self._run(frame, CONFIRM, [fit.pose])[0]
 
     def _run(self, frame: _Frame, stage: Stage, viewpoints: Sequence[Pose], around: Pose | None = None) -> list[Fit]:
         """Draws the map from each viewpoint, side by side, and searches near it or `around` another pose."""
@@ -122,6 +133,8 @@ class Localizer:
         frame.stages += 1
         if not fits:
             raise _EmptyViewError
+        if stage.level is FINE:
+            frame.fits += fits
         return best_first(fits)
 
     def describe(self, image: Image) -> dict[Level, ImageFeatures]:

@@ -6,6 +6,8 @@ import numpy as np
 
 from edgepose.kernels.arrays import Floats
 
+RIVAL_M = 0.9  # Poses this far apart are different answers, and not one answer with some noise.
+
 ROUGH_BOUNDS = np.array([2.0] * 3 + [np.radians(10.0)] * 3)  # of a rough guess's error, along and about each axis
 ROUGH = np.diag(ROUGH_BOUNDS**2 / 3)
 
@@ -21,4 +23,5 @@ class Reach:
         return bool(9 * position <= self.radius_m**2 and 9 * turn <= self.angle_rad**2)
 
 
-FAR, NEAR, CLOSE = Reach(4.5, np.radians(21)), Reach(2.5, np.radians(6)), Reach(1.5, np.radians(3))
+FAR, NEAR, CLOSE = Reach(4.0, np.radians(21)), Reach(2.5, np.radians(6)), Reach(1.5, np.radians(3))
+UNRIVALLED = Reach(RIVAL_M, CLOSE.angle_rad)  # Such a guess rules out every other answer.

@@ -13,8 +13,8 @@ from edgepose.kernels.surface_scores import score_poses
 from edgepose.kernels.surfaces import ImageFeatures, find_peaks, match_patches
 from edgepose.kernels.thinning import best_apart, thin
 from edgepose.kernels.zbuffer import MapView
-from edgepose.runtime.lidar.fit import RIVAL_M, Fit
-from edgepose.runtime.lidar.reach import CLOSE, FAR, NEAR, Reach
+from edgepose.runtime.lidar.fit import Fit
+from edgepose.runtime.lidar.reach import CLOSE, FAR, NEAR, RIVAL_M, Reach
 
 _MIN_PATCHES = 40
 _BUCKET_PX = 48
@@ -36,7 +36,7 @@ class Stage:
     climbs: int  # from the best poses drawn
 
 
-SEARCH = Stage("search", COARSE, FAR, step_cells=2, patches=300, window=(48, 32), draws=3000, climbs=5)
+SEARCH = Stage("search", COARSE, FAR, step_cells=2, patches=450, window=(48, 32), draws=3000, climbs=5)
 ALIGN = Stage("align", FINE, NEAR, step_cells=8, patches=450, window=_FINE_WINDOW, draws=1000, climbs=4)
 CONFIRM = Stage("confirm", FINE, CLOSE, step_cells=8, patches=450, window=_FINE_WINDOW, draws=300, climbs=1)
 
@@ -49,7 +49,7 @@ def run_stage(stage: Stage, view: MapView, features: Floats, image: ImageFeature
     patches = patches[thin(patches.anchors * stage.level.cell_px, patches.confidence, stage.patches, _BUCKET_PX)]
     surfaces = match_patches(patches, features, image, stage.window)
 
-    owners, bearings, shares = find_peaks(surfaces, _PEAKS)
+    owners, bearings, shares = find_peaks(surfaces, _PEAKS, stage.level.unseen)
     in_view = Prior(view.map_from_camera.inverse() @ start, stage.reach.radius_m, stage.reach.angle_rad)
     drawn = draw_poses(bearings, patches.points[owners], shares, in_view, stage.draws)
     best = best_apart(_positions(drawn), score_poses(surfaces, drawn), stage.climbs, RIVAL_M / 2)

@@ -12,7 +12,8 @@ from edgepose.kernels.arrays import Floats
 from edgepose.kernels.pose import Pose
 from edgepose.kernels.surface_scores import grip_along
 from edgepose.runtime.estimate import Estimate, Evidence
-from edgepose.runtime.lidar.fit import RIVAL_M, Fit
+from edgepose.runtime.lidar.fit import Fit
+from edgepose.runtime.lidar.reach import RIVAL_M
 from edgepose.runtime.status import Reason
 
 MIN_SCORE = 0.8
@@ -32,10 +33,8 @@ _INFLATION = 11.0  # Neighbouring patches share their errors. Fitted on the vali
 SHARED_COVARIANCE = np.diag(np.square([0.03] * 3 + [np.radians(0.1)] * 3))  # errors of the map and the calibration
 
 
-def verify(rankings: Sequence[Sequence[Fit]], guess: Pose, stages: int, min_score: float) -> Estimate:
-    """Each of the `rankings` holds one stage's fits, best first. The last stage's best is the answer."""
-    fit = rankings[-1][0]
-    evidence, covariance = _weigh(fit, rankings, stages), _covariance(fit)
+def verify(fit: Fit, others: Sequence[Fit], guess: Pose, stages: int, min_score: float) -> Estimate:
+    evidence, covariance = _weigh(fit, others, stages), _covariance(fit)
     reason = _objection(evidence, covariance, min_score, *guess.distance_to(fit.pose))
     return Estimate(reason=reason, evidence=evidence) if reason else Estimate(fit.pose, covariance, evidence=evidence)
 
@@ -62,13 +61,8 @@ def _objection(
     return None
 
 
-def _weigh(fit: Fit, rankings: Sequence[Sequence[Fit]], stages: int) -> Evidence:
-    leads = [
-        fits[0].score - rival.score
-        for fits in rankings
-        for rival in fits
-        if rival.pose.distance_to(fit.pose)[0] > RIVAL_M
-    ]
+def _weigh(fit: Fit, others: Sequence[Fit], stages: int) -> Evidence:
+    leads = [fit.score - other.score for other in others if other.metres_from(fit) > RIVAL_M]
     grips = _loosest_grips(fit)
     grip, landmarks = (float(part.sum()) / fit.counted_patches for part in (grips, (grips - _LANDMARK).clip(min=0)))
     return Evidence(stages, len(grips), fit.score, fit.kept_promise, grip, landmarks, min(leads, default=None))

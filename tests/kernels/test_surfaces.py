@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgepose.kernels.correlation import correlate, to_planes
-from edgepose.kernels.patches import LEVELS
+from edgepose.kernels.patches import FINE, LEVELS
 from edgepose.kernels.pose import Pose
 from edgepose.kernels.surface_climb import climb
 from edgepose.kernels.surface_scores import grip_along, score_poses
@@ -51,10 +51,16 @@ def test_climbing_finds_the_pose_even_from_edges_alone(kind):
 
 def test_peaks_point_at_the_true_bearings():
     surfaces = surfaces_of("peaks")
-    owners, bearings, _ = find_peaks(surfaces, 1)
+    owners, bearings, _ = find_peaks(surfaces, 1, FINE.unseen)
     seen = Pose.from_matrix(TRUTH).apply(surfaces.points.T[owners])
     assert len(owners) == 300
     assert bearings == pytest.approx(seen / np.linalg.norm(seen, axis=1, keepdims=True), abs=0.4 / FOCAL)
+
+
+def test_the_likelihood_granted_outside_the_image_is_no_peak():
+    surfaces = surfaces_of("peaks")
+    surfaces.likelihood[:100] = 16
+    assert find_peaks(surfaces, 1, 16.0)[0].tolist() == list(range(100, 300))
 
 
 def test_lines_along_the_road_give_grip_across_it_and_none_along_it():

@@ -24,7 +24,7 @@ def as_in_the_paper(localizer: Localizer, image: Image, guess: Pose) -> Pose | N
         view = localizer.map.render(FINE.cells(camera), pose)
         features, target = localizer.matcher.describe_map(view, stage.level), described[stage.level]
         patches = cut_patches(view, features, stage.level, step_cells)
-        owners, bearings, _ = find_peaks(match_patches(patches, features, target, stage.window), 1)
+        owners, bearings, _ = find_peaks(match_patches(patches, features, target, stage.window), 1, stage.level.unseen)
         if len(owners) < _LEAST_MATCHES:
             return None
         points = np.ascontiguousarray(patches.points[owners])
