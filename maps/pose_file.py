@@ -107,11 +107,11 @@ def _parse_matrix(fields: list[str]) -> Pose:
     return Pose.from_quaternion(pose.position, pose.quaternion)
 
 
-def read_one_pose(text: str) -> Pose:
-    """Seven numbers, or eight with a stamp first, or the name of a file that holds them."""
+def read_one_pose(text: str, option: str = "--pose") -> Pose:
+    """Seven numbers, or eight with a stamp first, or the name of a file that holds them, as given to `option`."""
     typed = _split(text.strip("[]() "), 7)
     if len(typed) > 1 and all(map(_NUMBER.fullmatch, typed)):
-        with blame(Path("--pose")):
+        with blame(Path(option)):
             if len(typed) not in (7, 8):
                 raise ValueError(f"{len(typed)} numbers, but a pose is {' '.join(_COLUMNS[1:])}")
             return _parse(["0", *typed][-8:], _COLUMNS)[1]

@@ -72,11 +72,19 @@ def _distortion_cells(patches: Patches, sample: Sample, level: Level) -> Floats:
     return parallax + 0.4 * level.patch_cells * (error[5] + 0.7 * error[2] / patches.points[:, 2])
 
 
+def image_motion(points: Floats) -> Floats:
+    """(n, 2, 6): how each point moves in the normalised image with a shift and a turn."""
+    near, zero = 1 / points[:, 2], np.zeros(len(points))
+    x, y = points[:, 0] * near, points[:, 1] * near
+    rows = [[near, zero, -x * near, -x * y, 1 + x * x, -y], [zero, near, -y * near, -1 - y * y, x * y, x]]
+    return np.array(rows).transpose(2, 0, 1)
+
+
 def _mount_flow(seen: Floats, mirrored: bool) -> Floats:
-    """(n, 2, MOUNT_TERMS): how each point moves in the normalised image with each error of the truth."""
-    x, y = seen[:, 0] / seen[:, 2], seen[:, 1] / seen[:, 2]
-    skew = 20 * np.arctan(x) / seen[:, 2]  # scaled to move a typical point as much as the angles do
-    flow = np.array([[-x * y, 1 + x * x, -y, x * skew], [-1 - y * y, x * y, x, y * skew]]).transpose(2, 0, 1)
+    """(n, 2, MOUNT_TERMS): the same, with each error of the truth."""
+    motion = image_motion(seen)
+    skew_m = -20 * np.arctan(seen[:, 0] / seen[:, 2])  # scaled to move a typical point as much as the angles do
+    flow = np.dstack([motion[..., 3:], skew_m[:, None] * motion[..., 2]])
     return flow * ([1, -1, -1, -1] if mirrored else 1)
 
 

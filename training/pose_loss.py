@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edgepose.kernels.arrays import Floats
 from edgepose.kernels.patches import FINE
 from edgepose.kernels.surfaces import OUTLIER_SHARE
-from edgepose.training.matcher_loss import Windows
+from edgepose.training.matcher_loss import Windows, image_motion
 
 _BLUR_CELLS = 1.0
 _INFLATION = 6.0  # of the covariance, as neighbouring patches share their errors
@@ -33,7 +32,7 @@ def pose_loss(windows: Windows) -> Tensor:
 def newton_step(windows: Windows) -> tuple[Tensor, Tensor]:
     """The shift and turn of the points that the fine patches ask for, and its covariance if they were independent."""
     slope, curvature = _slope_and_curvature(windows)
-    jacobian = torch.from_numpy(windows.focal * _jacobian(windows.points))
+    jacobian = torch.from_numpy(windows.focal * image_motion(windows.points))
     information = jacobian.flatten(0, 1).T @ (curvature.double() @ jacobian).flatten(0, 1)
     covariance = (information + _PRIOR.inverse()).inverse()
     return covariance @ (slope.double().flatten() @ jacobian.flatten(0, 1)), covariance
@@ -56,11 +55,3 @@ def _slope_and_curvature(windows: Windows) -> tuple[Tensor, Tensor]:
     even, uneven = (larger + smaller) / 2, (larger - smaller) / (2 * apart)
     curvature = torch.stack([even + uneven * (xx - middle), uneven * xy, uneven * xy, even + uneven * (yy - middle)], 1)
     return torch.stack([mean_x, mean_y], 1) / _BLUR_CELLS, curvature.view(-1, 2, 2) / _BLUR_CELLS**2
-
-
-def _jacobian(points: Floats) -> Floats:
-    """(n, 2, 6): how each point moves in the normalised image with a shift and a turn."""
-    near, zero = 1 / points[:, 2], np.zeros(len(points))
-    x, y = points[:, 0] * near, points[:, 1] * near
-    rows = [[near, zero, -x * near, -x * y, 1 + x * x, -y], [zero, near, -y * near, -1 - y * y, x * y, x]]
-    return np.array(rows).transpose(2, 0, 1)

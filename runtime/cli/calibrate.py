@@ -52,7 +52,7 @@ def calibrate(
     from edgepose.runtime.start_up import warmed
 
     recording, path = open_recording(images, stream), read_poses(poses)
-    rough = read_one_pose(mount) if mount else Pose.identity()
+    rough = read_one_pose(mount, "--mount") if mount else Pose.identity()
     calibration = camera_of(recording, camera)
     posed = [(stamp, pose) for stamp, _ in recording.frames() if (pose := path.between(stamp))]
     chosen = dict(posed[:: len(posed) // _MOST_FRAMES + 1])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from edgepose.errors import EdgeposeError
-from edgepose.models.backbone import backbone_folder
+from edgepose.models.backbone import backbone_folder, has_backbone
 from edgepose.models.manifest import read_graph
 from edgepose.models.matcher import GRAPHS, Matcher, matcher_folder
 from edgepose.models.pair import SHIPPED as SHIPPED_PAIR
@@ -63,7 +63,7 @@ def _models(config: Config) -> Iterator[Finding]:
         yield _network("matcher", Matcher, matcher_folder(lidar.model if lidar else None), networks)
     folders = {cabin.model} if cabin else set()
     folders |= {lidar.keyframes_model} if lidar and lidar.keyframes else set()
-    if not backbone_folder().exists():
+    if not has_backbone():
         if folders or not lidar:
             level: Level = "fault" if folders else "warning"
             yield Finding("backbone", level, "missing, and only LiDAR works without it", "Run `edgepose models fetch`.")

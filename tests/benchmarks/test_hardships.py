@@ -14,13 +14,15 @@ from edgepose.training import sources
 from tests.benchmarks import hardships, pair_sets
 from tests.benchmarks.tally import Tally
 
+CONVERTERS = {"argoverse": sources._argoverse, "odometry-01": sources._odometry_01}
 
-@pytest.fixture(scope="module", params=["kitti", "argoverse"])
+
+@pytest.fixture(scope="module", params=["kitti-0009", *CONVERTERS])
 def real_drive(request, real_data, tmp_path_factory):
-    folder = real_data / "kitti-0009"
-    if request.param == "argoverse":
-        folder = tmp_path_factory.mktemp("real") / "argoverse"
-        sources._argoverse(pair_sets.downloads(), folder.parent)
+    folder = real_data / request.param
+    if request.param in CONVERTERS:
+        folder = tmp_path_factory.mktemp("real") / request.param
+        CONVERTERS[request.param](pair_sets.downloads(), folder.parent)
     with open_drives([folder]) as (drive,):
         yield drive
 

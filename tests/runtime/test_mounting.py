@@ -31,6 +31,10 @@ def test_a_mount_with_the_wrong_axes_is_refused(drive, tmp_path):
     assert run.returncode == 1 and "poses: 0 images were localised" in run.stderr
 
 
+def test_a_mount_with_too_few_numbers_is_blamed_on_its_option(drive, tmp_path):
+    assert "--mount: 3 numbers" in calibrate(drive, tmp_path, "1 0 1.5").stderr
+
+
 def test_poses_that_do_not_move_with_the_camera_are_refused(drive, localizer):
     rng = np.random.default_rng(0)
     views = [

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -21,6 +23,25 @@ def test_the_lidar_finds_a_ball_and_the_ground_where_they_are():
     assert on_ball.sum() > 200
     assert np.mean(on_ball | (np.abs(cloud.points[:, 2]) < 0.05)) > 0.999
     assert cloud.intensity[on_ball].mean() == pytest.approx(0.8, abs=0.1)
+
+
+def test_a_wide_beam_fattens_the_ball_by_about_its_own_width():
+    def radius(beam_rad):
+        rng, origin = np.random.default_rng(0), np.array([0, 0, 1.8])
+        lidar = replace(random_lidar(rng), beam_rad=beam_rad)
+        points = scan(SCENE, lidar, Pose(np.eye(3), origin), rng).points - BALL
+        near = points[np.linalg.norm(points, axis=1) < 1.4]
+        return np.linalg.norm(np.cross(near, (BALL - origin) / np.linalg.norm(BALL - origin)), axis=1).max()
+
+    assert 0.06 < radius(0.005) - radius(0.0) < 0.25
+
+
+def test_at_night_the_sky_is_darker_than_the_road_in_the_headlamps():
+    camera, pose = Camera(160, 80, 100.0, 100.0, 80.0, 40.0), Pose(ALONG_X, np.array([0, 0, 1.5]))
+    day = Light((0.0, 0.0, 1.0), 0.0, 1.0, 1e4, 0.1, 1.0)
+    for light in (day, day._replace(night=True)):
+        image = photograph(SCENE, camera.bearings(camera.pixel_grid()), pose, light, np.random.default_rng(0))
+        assert (image[:20].mean() < image[60:, 60:100].mean()) == light.night
 
 
 @pytest.mark.parametrize(("lens", "distortion"), [("pinhole", ()), ("fisheye", (0.05, 0, 0, 0))])

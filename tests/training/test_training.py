@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 import torch
 from rich.progress import Progress
 
 from edgepose import Matcher
 from edgepose.kernels.patches import LEVELS
+from edgepose.models.matcher import SHIPPED_SIM
 from edgepose.training.matcher_loss import MOUNT_TERMS, _Correlate, match_windows, patch_losses
 from edgepose.training.recipe import Recipe, train_matcher
 from edgepose.training.samples import Samples
@@ -47,10 +49,12 @@ def test_training_lowers_the_loss_and_a_resumed_run_equals_an_unbroken_one(drive
     torch.testing.assert_close(resumed.network.state_dict(), unbroken.network.state_dict())
 
 
-def test_the_recipe_ends_in_a_model_that_loads(tmp_path):
-    train_matcher(Recipe(2, 1, real_data=False), tmp_path, tmp_path / "model", [], Progress(disable=True))
+def test_the_recipe_goes_on_from_the_shipped_weights_and_ends_in_a_model_that_loads(tmp_path):
+    train_matcher(Recipe(2, 1, real_data=False, further=True), tmp_path, tmp_path / "model", [], Progress(disable=True))
     features = Matcher(tmp_path / "model", "cpu").describe_image(
         np.zeros((64, 96, 3), np.uint8), np.ones((64, 96), bool)
     )
     assert [values.shape for values in features.values()] == [(32, 48, 16), (8, 12, 32)]
     assert "KITTI" not in (tmp_path / "model" / "manifest.json").read_text()
+    with np.load(tmp_path / "model/parameters.npz") as new, np.load(SHIPPED_SIM / "parameters.npz") as shipped:
+        assert new["map.stem.0.weight"] == pytest.approx(shipped["map.stem.0.weight"], abs=2e-3)
