@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -11,7 +11,9 @@ from numba.extending import intrinsic
 from edgepose.kernels.arrays import Bools, Floats, Ints
 from edgepose.kernels.jit import kernel
 
-BLOCK_ROWS, BLOCK_COLUMNS = 8, 16  # Scores are summed in blocks of this size, which fit the vector registers.
+BLOCK_ROWS, BLOCK_COLUMNS = 8, 16  # A window is made of whole blocks.
+# Scores are summed this many columns at a time. More would not fit the registers of AVX2 or NEON, and halve the speed.
+_LANES = BLOCK_COLUMNS if binding.get_host_cpu_features().get("avx512f") else BLOCK_COLUMNS // 2
 _PATCH_ROWS = 4  # A patch's side is a multiple of this.
 _MAX_PATCH = 16
 _PAD_Y, _PAD_X = BLOCK_ROWS + _MAX_PATCH, BLOCK_COLUMNS + _MAX_PATCH
@@ -44,7 +46,7 @@ def correlate(
     scores = np.zeros((len(corners), rows, columns), np.float32)
     for i in range(len(corners)):
         for y in range(0, rows, BLOCK_ROWS):
-            for x in range(0, columns, BLOCK_COLUMNS):
+            for x in range(0, columns, _LANES):
                 left, top = starts[i, 0] + x, starts[i, 1] + y
                 if -_PAD_X <= left < width and -_PAD_Y <= top < height:
                     for row in range(0, size, _PATCH_ROWS):
@@ -57,8 +59,8 @@ def correlate(
 def _add_block(_: Any, scores: Any, patch: Any, planes: Any) -> Any:
     """`scores[y, x] += patch[row, column, channel] * planes[y + row, channel, x + column]`, summed.
 
-    It covers one block of scores and `_PATCH_ROWS` rows. It is written as LLVM vectors, for any processor, because
-    the auto-vectoriser does not keep the block in registers, which makes plain loops five times slower.
+    It covers `BLOCK_ROWS` by `_LANES` scores and `_PATCH_ROWS` rows. It is written as LLVM vectors, for any processor,
+    because the auto-vectoriser does not keep the block in registers, which makes plain loops five times slower.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -66,8 +68,8 @@ def _add_block(_: Any, scores: Any, patch: Any, planes: Any) -> Any:
         arrays = [
             context.make_array(kind)(context, builder, value) for kind, value in zip(kinds, arguments, strict=True)
         ]
-        vector = ir.VectorType(ir.FloatType(), BLOCK_COLUMNS)
-        first_lane = ir.Constant(ir.VectorType(ir.IntType(32), BLOCK_COLUMNS), None)
+        vector = ir.VectorType(ir.FloatType(), _LANES)
+        first_lane = ir.Constant(ir.VectorType(ir.IntType(32), _LANES), None)
 
         def address(which: int, *indices: Any) -> Any:
             values = [context.get_constant(types.intp, i) if isinstance(i, int) else i for i in indices]
@@ -76,20 +78,20 @@ def _add_block(_: Any, scores: Any, patch: Any, planes: Any) -> Any:
         def vector_at(which: int, *indices: Any) -> Any:
             return builder.bitcast(address(which, *indices), vector.as_pointer())
 
+        def spread(value: Any) -> Any:
+            first = builder.insert_element(ir.Constant(vector, None), value, ir.IntType(32)(0))
+            return builder.shuffle_vector(first, first, first_lane)
+
         sums = [
             cgutils.alloca_once_value(builder, builder.load(vector_at(0, y, 0), align=4)) for y in range(BLOCK_ROWS)
         ]
         _, columns, channels = cgutils.unpack_tuple(builder, arrays[1].shape)
         with cgutils.loop_nest(builder, [channels, columns], columns.type) as (channel, column):
-            lines = [
-                builder.load(vector_at(2, y, channel, column), align=4) for y in range(BLOCK_ROWS + _PATCH_ROWS - 1)
-            ]
-            for row in range(_PATCH_ROWS):
-                weight = builder.load(address(1, row, column, channel))
-                weights = builder.insert_element(ir.Constant(vector, None), weight, ir.IntType(32)(0))
-                weights = builder.shuffle_vector(weights, weights, first_lane)
-                for y, total in enumerate(sums):
-                    product = builder.fmul(weights, lines[y + row], flags=["contract"])
+            weights = [spread(builder.load(address(1, row, column, channel))) for row in range(_PATCH_ROWS)]
+            for y in range(BLOCK_ROWS + _PATCH_ROWS - 1):
+                line = builder.load(vector_at(2, y, channel, column), align=4)
+                for row in range(max(y + 1 - BLOCK_ROWS, 0), min(y + 1, _PATCH_ROWS)):
+                    product, total = builder.fmul(weights[row], line, flags=["contract"]), sums[y - row]
                     builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
         for y, total in enumerate(sums):
             builder.store(builder.load(total), vector_at(0, y, 0), align=4)

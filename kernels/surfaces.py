@@ -37,6 +37,15 @@ class Surfaces(NamedTuple):
     focal: float  # in cells
     likelihood: Floats  # (n, rows, columns) float32, as a multiple of chance
 
+    def joined(self, other: "Surfaces") -> "Surfaces":
+        points, origins = np.hstack([self.points, other.points]), np.hstack([self.origins, other.origins])
+        return Surfaces(points, origins, self.focal, np.concatenate([self.likelihood, other.likelihood]))
+
+    def sampled(self, step: int) -> "Surfaces":
+        return Surfaces(
+            self.points[:, ::step].copy(), self.origins[:, ::step].copy(), self.focal, self.likelihood[::step].copy()
+        )
+
 
 def match_patches(
     patches: Patches,
@@ -97,11 +106,13 @@ def find_peaks(surfaces: Surfaces, each: int, unseen: float) -> tuple[Ints, Floa
     """Up to `each` peaks of every surface: their patch, their unit bearing, and their share of the probability."""
     count, rows, columns = surfaces.likelihood.shape
     owners, bearings, shares = np.empty(count * each, np.int64), np.empty((count * each, 3)), np.empty(count * each)
-    found = 0
+    found, left = 0, np.empty((rows, columns), np.float32)
     for i in range(count):
-        left = np.where(surfaces.likelihood[i] == f32(unseen), f32(0), surfaces.likelihood[i])
+        given, flat = surfaces.likelihood[i].reshape(-1), left.reshape(-1)
+        for k in range(len(flat)):
+            flat[k] = f32(0) if given[k] == f32(unseen) else given[k]
         for _ in range(each):
-            top, centre = divmod(_largest(left.reshape(-1)), columns)
+            top, centre = divmod(_largest(flat), columns)
             if left[top, centre] < _LEAST_PEAK:
                 break
             total, u, v = 0.0, 0.0, 0.0

@@ -54,7 +54,7 @@ class Localizer:
         self.view = choose_view(camera)
         self._search_view = widened(self.view)
         self._warp = Warp(camera, self.view)
-        self._helper = ThreadPoolExecutor(2, "edgepose-lidar")  # for the image, and for a second view
+        self._helper = ThreadPoolExecutor(2, "edgepose-lidar")  # for the image, and for a second view or half of one
 
     def localize(self, image: Image, guess: Pose, covariance: Floats = ROUGH) -> Estimate:
         """The smaller the guess's 6x6 `covariance`, the fewer stages run."""
@@ -122,10 +122,12 @@ class Localizer:
     def _run(self, frame: _Frame, stage: Stage, viewpoints: Sequence[Pose], around: Pose | None = None) -> list[Fit]:
         """Draws the map from each viewpoint, side by side, and searches near it or `around` another pose."""
 
+        idle = self._helper if len(viewpoints) == 1 else None
+
         def attempt(viewpoint: Pose) -> list[Fit]:
             view = self.map.render(FINE.cells(self._search_view if stage is SEARCH else self.view), viewpoint)
             features = self.matcher.describe_map(view, stage.level)
-            return run_stage(stage, view, features, frame.features.result()[stage.level], around or viewpoint)
+            return run_stage(stage, view, features, frame.features.result()[stage.level], around or viewpoint, idle)
 
         with frame.watch.stage(stage.name):
             others = [self._helper.submit(attempt, viewpoint) for viewpoint in viewpoints[1:]]

@@ -11,7 +11,7 @@ from edgepose.maps.lidar_map import LidarMap
 from edgepose.models.matcher import SIZE_MULTIPLE_PX
 
 _PIXELS = 117_000  # at most, whatever the camera, which bounds the frame time
-_MAX_FOCAL_PX = 420.0  # The matcher was trained on little beyond this.
+_MAX_FOCAL_PX = 480.0  # Beyond this, a map has no more detail to give.
 _TOP_LEFT, _BOTTOM_RIGHT = np.array([-1.1, -0.36]), np.array([1.1, 0.36])  # the widest view, as tangents
 _MIN_SIDE_PX = 64
 _MARGIN_PX = 56
