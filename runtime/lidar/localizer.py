@@ -20,7 +20,7 @@ from edgepose.runtime.images import check_image, is_blank
 from edgepose.runtime.lidar.fit import Fit, best_first, distinct
 from edgepose.runtime.lidar.reach import RIVAL_M, ROUGH, UNRIVALLED
 from edgepose.runtime.lidar.stage import ALIGN, CONFIRM, SEARCH, Stage, run_stage
-from edgepose.runtime.lidar.verify import MIN_SCORE, MIN_SCORE_OF_SEARCH, verify
+from edgepose.runtime.lidar.verify import CONVINCING, MIN_SCORE, MIN_SCORE_OF_SEARCH, verify
 from edgepose.runtime.lidar.views import at_usual_height, choose_view, to_both_sides, widened
 from edgepose.runtime.status import Reason
 from edgepose.runtime.stopwatch import Stopwatch
@@ -28,7 +28,6 @@ from edgepose.runtime.stopwatch import Stopwatch
 _CHALLENGES, _CANDIDATES = 2, 2
 _HOPELESS = 0.35  # a score, below which drawing the map again changes nothing
 _SETTLING_GAIN = 0.3  # what a fit's score may gain when the map is drawn from its own pose
-_CONVINCING = 1.4  # a kept promise that no wrong fit reached in validation
 
 
 @dataclass
@@ -103,7 +102,7 @@ class Localizer:
 
     def _challenged(self, frame: _Frame, best: Fit, guess: Pose) -> Fit:
         """A better fit elsewhere, or else `best`. Stripes and posts repeat, so a fit that is one off can score well."""
-        if best.kept_promise < _CONVINCING:
+        if best.kept_promise < CONVINCING:
             found = self._search(frame, best.pose, guess)
             if elsewhere := [pose for pose in found if pose.distance_to(best.pose)[0] > RIVAL_M / 2]:
                 self._run(frame, ALIGN, elsewhere[:_CANDIDATES])

@@ -47,7 +47,7 @@ CONFIRM = Stage("confirm", FINE, CLOSE, step_cells=8, patches=450, window=_FINE_
 def run_stage(
     stage: Stage, view: MapView, features: Floats, image: ImageFeatures, start: Pose, helper: Executor | None = None
 ) -> list[Fit]:
-    """Best first, and `RIVAL_M` apart. Empty if the view holds too little of the map. An idle `helper` halves the wait."""
+    """Best first, and `RIVAL_M` apart. Empty if too little of the map is in view. An idle `helper` shares the work."""
     patches = cut_patches(view, features, stage.level, stage.step_cells)
     if len(patches) < _MIN_PATCHES:
         return []

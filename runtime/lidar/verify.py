@@ -21,7 +21,8 @@ MIN_SCORE_OF_SEARCH = 0.95  # A search returns the best of many poses, so a wron
 MIN_KEPT_PROMISE = 0.95
 MIN_GRIP = 0.11
 MIN_LANDMARKS = 0.05
-MIN_LEAD = 0.1
+MIN_LEAD, _LEAD_FOR_DOUBT = 0.1, 0.4  # The second is for each unit of kept promise that a fit lacks to convince.
+CONVINCING = 1.4  # a kept promise that no wrong fit reached in validation
 MAX_SIGMA_M, MAX_WEAK_SIGMA_M = 0.3, 0.2  # A weak match scores less than a search must.
 MAX_JUMP_M, MAX_JUMP_RAD = 4.0, np.radians(25.0)
 
@@ -56,7 +57,8 @@ def _objection(
         return Reason.NO_GRIP
     if jump_m > MAX_JUMP_M or jump_rad > MAX_JUMP_RAD:
         return Reason.JUMP
-    if evidence.lead is not None and evidence.lead < MIN_LEAD:
+    least_lead = MIN_LEAD + _LEAD_FOR_DOUBT * max(CONVINCING - evidence.kept_promise, 0)
+    if evidence.lead is not None and evidence.lead < least_lead:
         return Reason.AMBIGUOUS
     return None
 

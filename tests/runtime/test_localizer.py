@@ -11,10 +11,12 @@ from edgepose.kernels.cloud import Cloud
 from edgepose.kernels.pose import rotation_from_vector
 from edgepose.maps.build import build_map
 from edgepose.runtime import trials
+from edgepose.runtime.lidar.reach import ROUGH
 from edgepose.runtime.status import Reason, Status
 from edgepose.sim import drives
 from edgepose.sim.camera import photograph, random_light
-from edgepose.sim.street import make_street, make_tunnel
+from edgepose.sim.scene import SMOOTH, Look, placed, solid
+from edgepose.sim.street import Street, make_street, make_tunnel
 
 ROUGH_ERROR = np.array([1.5, -1.8, 1.0, 0.12, -0.15, 0.16])
 GOOD = np.diag([0.04] * 3 + [1e-4] * 3)
@@ -144,6 +146,22 @@ def test_a_tunnel_is_refused_wherever_the_camera_looks(tmp_path, drive, matcher,
             image = picture(tunnel, drive.camera, truth)
             for estimate in (localizer.localize(image, truth), localizer.localize(image, truth, GOOD)):
                 assert_refused(estimate, Reason.NO_GRIP, Reason.NO_MATCH)
+
+
+def test_a_guess_that_is_one_stripe_off_is_not_believed(tmp_path, matcher):
+    plain, paint = make_street(3, 6.0), Look(SMOOTH, (0.9,) * 3, 0.9, np.zeros(4))
+    stripes = [solid((x, 1.2 * k, 0), (1.2, 0.25, 0.01), paint) for x in (8, 12.5, 18) for k in range(-14, 15)]
+    far = plain.fixtures[np.hypot(*plain.fixtures["centre"][:, :2].T) > 30]
+    road = plain.road._replace(paint=0.0, half_width_m=5.0, wear=0.0)
+    crossings = Street(road, 6.0, np.concatenate([far, placed(stripes, (0, 0, 0), 0)]), far[:0], far[:0])
+    build_map(drives.survey(crossings, 3), tmp_path / "map")
+    _, image, truth = next(drives.drive(crossings, 3, 1))
+    with LidarMap(tmp_path / "map") as lidar_map:
+        localizer = Localizer(lidar_map, drives.CAMERA, matcher)
+        for aside_m in (-1.2, 1.2):
+            guess = truth.moved(np.array([0, aside_m, 0, 0, 0, -aside_m / 45]))
+            for covariance in (4 * GOOD, 9 * GOOD, ROUGH):
+                assert_near(localizer.localize(image, guess, covariance), truth)
 
 
 def test_no_kernel_is_compiled_or_loaded_after_the_warm_up(drive):
