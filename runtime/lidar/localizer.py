@@ -37,6 +37,7 @@ class _Frame:
     features: Future[dict[Level, ImageFeatures]]
     watch: Stopwatch
     stages: int = 0
+    searched: bool = False
     fits: list[Fit] = field(default_factory=list)  # every one that a fine stage found
 
 
@@ -102,7 +103,7 @@ class Localizer:
 
     def _challenged(self, frame: _Frame, best: Fit, guess: Pose) -> Fit:
         """A better fit elsewhere, or else `best`. Stripes and posts repeat, so a fit that is one off can score well."""
-        if best.kept_promise < CONVINCING:
+        if best.kept_promise < CONVINCING or not frame.searched:
             found = self._search(frame, best.pose, guess)
             if elsewhere := [pose for pose in found if pose.distance_to(best.pose)[0] > RIVAL_M / 2]:
                 self._run(frame, ALIGN, elsewhere[:_CANDIDATES])
@@ -113,6 +114,7 @@ class Localizer:
         return rival if rival.score > best.score else best
 
     def _search(self, frame: _Frame, viewpoint: Pose, guess: Pose) -> list[Pose]:
+        frame.searched = True
         return [fit.pose for fit in distinct(self._run(frame, SEARCH, to_both_sides(viewpoint), around=guess))]
 
     def _settled(self, frame: _Frame, fit: Fit) -> Fit:

@@ -24,4 +24,4 @@ class Reach:
 
 
 FAR, NEAR, CLOSE = Reach(4.0, np.radians(21)), Reach(2.5, np.radians(6)), Reach(1.5, np.radians(3))
-UNRIVALLED = Reach(RIVAL_M, CLOSE.angle_rad)  # Such a guess rules out every other answer.
+UNRIVALLED = Reach(RIVAL_M, NEAR.angle_rad)  # Such a guess rules out every other answer.

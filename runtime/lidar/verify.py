@@ -22,7 +22,7 @@ MIN_KEPT_PROMISE = 0.95
 MIN_GRIP = 0.11
 MIN_LANDMARKS = 0.05
 MIN_LEAD, _LEAD_FOR_DOUBT = 0.1, 0.4  # The second is for each unit of kept promise that a fit lacks to convince.
-CONVINCING = 1.4  # a kept promise that no wrong fit reached in validation
+CONVINCING = 1.45  # a kept promise that no wrong fit reached in validation
 MAX_SIGMA_M, MAX_WEAK_SIGMA_M = 0.3, 0.2  # A weak match scores less than a search must.
 MAX_JUMP_M, MAX_JUMP_RAD = 4.0, np.radians(25.0)
 

@@ -61,8 +61,8 @@ def test_the_weights_without_real_data_find_a_frame_too(localizer, shot):
 
 
 def test_a_better_guess_takes_fewer_stages(localizer, shot):
-    image, truth = shot
-    estimates = [localizer.localize(image, truth.moved(ROUGH_ERROR / 20), scale * GOOD) for scale in (1, 9, 100)]
+    (image, truth), turned = shot, GOOD * [1, 1, 1, 9, 9, 9]
+    estimates = [localizer.localize(image, truth.moved(ROUGH_ERROR / 20), each) for each in (GOOD, turned, 100 * GOOD)]
     for estimate in estimates:
         assert_near(estimate, truth)
     stages = [list(estimate.timings_ms)[:-1] for estimate in estimates]
