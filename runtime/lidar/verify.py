@@ -23,25 +23,28 @@ MIN_GRIP = 0.11
 MIN_LANDMARKS = 0.05
 MIN_LEAD, _LEAD_FOR_DOUBT = 0.1, 0.4  # The second is for each unit of kept promise that a fit lacks to convince.
 CONVINCING = 1.45  # a kept promise that no wrong fit reached in validation
-MAX_SIGMA_M, MAX_WEAK_SIGMA_M = 0.3, 0.2  # A weak match scores less than a search must.
+MAX_SIGMA_M, MAX_WEAK_SIGMA_M = 0.35, 0.25  # A weak match scores less than a search must.
 MAX_JUMP_M, MAX_JUMP_RAD = 4.0, np.radians(25.0)
 
 _LANDMARK = 0.5  # A patch's grip counts as a landmark's above this. A tunnel's lines each give a little, and none more.
 _FANS = (np.radians(np.arange(0, 180, 20)), np.radians(np.arange(-12, 13, 3)))
-_USUAL_KEPT_PROMISE = 1.6
+_USUAL_KEPT_PROMISE, _USUAL_GRIP = 1.6, 0.6
 _LEAN = 0.25  # the share of its way that a fit may stop short, on the side of its viewpoint
-_INFLATION = 11.0  # Neighbouring patches share their errors. Fitted on the validation drives.
-SHARED_COVARIANCE = np.diag(np.square([0.03] * 3 + [np.radians(0.1)] * 3))  # errors of the map and the calibration
+_INFLATION = 8.0  # Neighbouring patches share their errors. Fitted on the validation drives.
+SHARED_COVARIANCE = np.diag(np.square([0.04] * 3 + [np.radians(0.07)] * 3))  # errors of the map and the calibration
 
 
 def verify(fit: Fit, others: Sequence[Fit], guess: Pose, stages: int, min_score: float) -> Estimate:
-    evidence, covariance = _weigh(fit, others, stages), _covariance(fit)
+    evidence = _weigh(fit, others, stages)
+    covariance = _covariance(fit, evidence.grip)
     reason = _objection(evidence, covariance, min_score, *guess.distance_to(fit.pose))
     return Estimate(reason=reason, evidence=evidence) if reason else Estimate(fit.pose, covariance, evidence=evidence)
 
 
-def _covariance(fit: Fit) -> Floats:
+def _covariance(fit: Fit, grip: float) -> Floats:
+    """With little grip, the peak is sharp mostly because the map was drawn from there."""
     doubt = (_USUAL_KEPT_PROMISE / np.clip(fit.kept_promise, 0.1, _USUAL_KEPT_PROMISE)) ** 2
+    doubt *= (_USUAL_GRIP / np.clip(grip, MIN_GRIP, _USUAL_GRIP)) ** 1.5
     left_to_go = _LEAN * fit.viewpoint.step_to(fit.pose)
     return _INFLATION * doubt * fit.covariance + np.outer(left_to_go, left_to_go) + SHARED_COVARIANCE
 

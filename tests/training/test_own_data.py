@@ -1,7 +1,6 @@
 import subprocess
 
 import numpy as np
-import pytest
 from rich.progress import Progress
 
 from edgepose import PairNetwork
@@ -16,8 +15,7 @@ from tests.cabins import Interior
 from tests.rig import EDGEPOSE
 
 
-@pytest.mark.parametrize(("data", "licence"), [("--real-data", "non-commercial"), ("--no-real-data", "Free of")])
-def test_the_matcher_is_adapted_to_a_bag_and_compared_on_its_held_out_end(recorded, tmp_path, data, licence):
+def test_the_matcher_is_adapted_to_a_bag_and_compared_on_its_held_out_end(recorded, tmp_path):
     bag = recorded.write_bag(tmp_path / "drive.bag")
     command = [
         *EDGEPOSE,
@@ -27,12 +25,11 @@ def test_the_matcher_is_adapted_to_a_bag_and_compared_on_its_held_out_end(record
         f"--out={tmp_path}/model",
         "--steps=2",
         "--streets=1",
-        data,
     ]
     output = subprocess.check_output(command, text=True)
     assert output.count("New weights") == 2
     assert output.split("without the map")[0].count("12 of 12") == 2  # Two steps from scratch would find nothing.
-    assert licence in (tmp_path / "model" / "manifest.json").read_text()
+    assert "non-commercial" in (tmp_path / "model" / "manifest.json").read_text()
     training, held_out = own_drive(bag, tmp_path, None, None)
     assert training.frames[-1].stamp + 0.15 < held_out.frames[0].stamp
 

@@ -55,6 +55,7 @@ def test_the_recipe_goes_on_from_the_shipped_weights_and_ends_in_a_model_that_lo
         np.zeros((64, 96, 3), np.uint8), np.ones((64, 96), bool)
     )
     assert [values.shape for values in features.values()] == [(32, 48, 16), (8, 12, 32)]
-    assert "KITTI" not in (tmp_path / "model" / "manifest.json").read_text()
+    manifest = (tmp_path / "model" / "manifest.json").read_text()
+    assert "KITTI" not in manifest and "Free of" in manifest
     with np.load(tmp_path / "model/parameters.npz") as new, np.load(SHIPPED_SIM / "parameters.npz") as shipped:
         assert new["map.stem.0.weight"] == pytest.approx(shipped["map.stem.0.weight"], abs=2e-3)
