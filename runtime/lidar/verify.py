@@ -23,12 +23,12 @@ MIN_GRIP = 0.11
 MIN_LANDMARKS = 0.05
 MIN_LEAD, _LEAD_FOR_DOUBT = 0.1, 0.4  # The second is for each unit of kept promise that a fit lacks to convince.
 CONVINCING = 1.45  # a kept promise that no wrong fit reached in validation
-MAX_SIGMA_M, MAX_WEAK_SIGMA_M = 0.35, 0.25  # A weak match scores less than a search must.
+MAX_SIGMA_M, MAX_WEAK_SIGMA_M = 0.35, 0.25  # A weak match scores less than a search must, or keeps little promise.
 MAX_JUMP_M, MAX_JUMP_RAD = 4.0, np.radians(25.0)
 
 _LANDMARK = 0.5  # A patch's grip counts as a landmark's above this. A tunnel's lines each give a little, and none more.
 _FANS = (np.radians(np.arange(0, 180, 20)), np.radians(np.arange(-12, 13, 3)))
-_USUAL_KEPT_PROMISE, _USUAL_GRIP = 1.6, 0.6
+_WEAK_KEPT_PROMISE, _USUAL_KEPT_PROMISE, _USUAL_GRIP = 1.15, 1.6, 0.6
 _LEAN = 0.25  # the share of its way that a fit may stop short, on the side of its viewpoint
 _INFLATION = 8.0  # Neighbouring patches share their errors. Fitted on the validation drives.
 SHARED_COVARIANCE = np.diag(np.square([0.04] * 3 + [np.radians(0.07)] * 3))  # errors of the map and the calibration
@@ -55,7 +55,8 @@ def _objection(
     if not (evidence.score >= min_score and evidence.kept_promise >= MIN_KEPT_PROMISE):
         return Reason.NO_MATCH
     sigma_m = np.sqrt(np.linalg.eigvalsh(covariance[:3, :3])[-1])
-    is_firm = sigma_m <= (MAX_SIGMA_M if evidence.score >= MIN_SCORE_OF_SEARCH else MAX_WEAK_SIGMA_M)
+    is_weak = evidence.score < MIN_SCORE_OF_SEARCH or evidence.kept_promise < _WEAK_KEPT_PROMISE
+    is_firm = sigma_m <= (MAX_WEAK_SIGMA_M if is_weak else MAX_SIGMA_M)
     if not (evidence.grip >= MIN_GRIP and evidence.landmarks >= MIN_LANDMARKS and is_firm):
         return Reason.NO_GRIP
     if jump_m > MAX_JUMP_M or jump_rad > MAX_JUMP_RAD:
