@@ -39,7 +39,7 @@ def train(
     depth_unit: DepthUnitOption = 0.001,
     along_ray: AlongRayOption = False,
 ) -> None:
-    """Train, export and quantise a network. The defaults make the shipped weights."""
+    """Train, export and quantise a network."""
     from edgepose.maps.depth_files import DepthFormat
     from edgepose.maps.drive import open_drives
     from edgepose.models.matcher import SHIPPED, SHIPPED_SIM

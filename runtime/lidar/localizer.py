@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -95,10 +96,11 @@ class Localizer:
             found = self._search(frame, at_usual_height(self.map, guess), guess)
             best = self._run(frame, CONFIRM, [self._run(frame, ALIGN, found[:_CANDIDATES])[0].pose])[0]
         best = self._settled(frame, best)
-        for _ in range(0 if UNRIVALLED.covers(covariance) else _CHALLENGES):
-            if (winner := self._challenged(frame, best, guess)) is best:
-                break
-            best = winner
+        with suppress(_EmptyViewError):  # A pose from which no map is seen is no rival.
+            for _ in range(0 if UNRIVALLED.covers(covariance) else _CHALLENGES):
+                if (winner := self._challenged(frame, best, guess)) is best:
+                    break
+                best, is_near = winner, False
         return verify(best, frame.fits, guess, frame.stages, MIN_SCORE if is_near else MIN_SCORE_OF_SEARCH)
 
     def _challenged(self, frame: _Frame, best: Fit, guess: Pose) -> Fit:
@@ -122,7 +124,6 @@ class Localizer:
 
     def _run(self, frame: _Frame, stage: Stage, viewpoints: Sequence[Pose], around: Pose | None = None) -> list[Fit]:
         """Draws the map from each viewpoint, side by side, and searches near it or `around` another pose."""
-
         idle = self._helper if len(viewpoints) == 1 else None
 
         def attempt(viewpoint: Pose) -> list[Fit]:
