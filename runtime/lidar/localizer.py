@@ -21,7 +21,7 @@ from edgepose.runtime.images import check_image, is_blank
 from edgepose.runtime.lidar.fit import Fit, best_first, distinct
 from edgepose.runtime.lidar.reach import RIVAL_M, ROUGH, UNRIVALLED
 from edgepose.runtime.lidar.stage import ALIGN, CONFIRM, SEARCH, Stage, run_stage
-from edgepose.runtime.lidar.verify import CONVINCING, MIN_SCORE, MIN_SCORE_OF_SEARCH, verify
+from edgepose.runtime.lidar.verify import CONVINCING, verify
 from edgepose.runtime.lidar.views import at_usual_height, choose_view, to_both_sides, widened
 from edgepose.runtime.status import Reason
 from edgepose.runtime.stopwatch import Stopwatch
@@ -86,7 +86,7 @@ class Localizer:
             view = warm_view(FINE.cells(camera), pose, self.map.has_intensity)
             fits = run_stage(stage, view, self.matcher.describe_map(view, stage.level), image[stage.level], pose)
         if fits:
-            verify(fits[0], fits, pose, 0, MIN_SCORE)
+            verify(fits[0], fits, pose, 0, searched=False)
 
     def _measure(self, frame: _Frame, guess: Pose, covariance: Floats) -> Estimate:
         is_near = ALIGN.reach.covers(covariance)
@@ -101,7 +101,7 @@ class Localizer:
                 if (winner := self._challenged(frame, best, guess)) is best:
                     break
                 best, is_near = winner, False
-        return verify(best, frame.fits, guess, frame.stages, MIN_SCORE if is_near else MIN_SCORE_OF_SEARCH)
+        return verify(best, frame.fits, guess, frame.stages, searched=not is_near)
 
     def _challenged(self, frame: _Frame, best: Fit, guess: Pose) -> Fit:
         """A better fit elsewhere, or else `best`. Stripes and posts repeat, so a fit that is one off can score well."""

@@ -18,6 +18,7 @@ from edgepose.runtime.status import Reason
 
 MIN_SCORE = 0.8
 MIN_SCORE_OF_SEARCH = 0.95  # A search returns the best of many poses, so a wrong one scores higher by chance.
+_LITTLE_GRIP, _MIN_SCORE_OF_LOOSE_SEARCH = 0.25, 1.05  # On an open road, more of those poses look alike.
 MIN_KEPT_PROMISE = 0.95
 MIN_GRIP = 0.11
 MIN_LANDMARKS = 0.05
@@ -34,9 +35,13 @@ _INFLATION = 8.0  # Neighbouring patches share their errors. Fitted on the valid
 SHARED_COVARIANCE = np.diag(np.square([0.04] * 3 + [np.radians(0.07)] * 3))  # errors of the map and the calibration
 
 
-def verify(fit: Fit, others: Sequence[Fit], guess: Pose, stages: int, min_score: float) -> Estimate:
+def verify(fit: Fit, others: Sequence[Fit], guess: Pose, stages: int, searched: bool) -> Estimate:
+    """`searched` says that a search found the fit, and not a near guess."""
     evidence = _weigh(fit, others, stages)
     covariance = _covariance(fit, evidence.grip)
+    min_score = MIN_SCORE
+    if searched:
+        min_score = _MIN_SCORE_OF_LOOSE_SEARCH if evidence.grip < _LITTLE_GRIP else MIN_SCORE_OF_SEARCH
     reason = _objection(evidence, covariance, min_score, *guess.distance_to(fit.pose))
     return Estimate(reason=reason, evidence=evidence) if reason else Estimate(fit.pose, covariance, evidence=evidence)
 

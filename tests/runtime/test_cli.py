@@ -100,9 +100,9 @@ def test_the_readmes_python_example_runs(folder):
 
 
 @pytest.mark.parametrize(
-    ("flags", "metres", "degrees", "share"), [([], 0.14, 0.43, 0.85), (["--track"], 0.12, 0.3, 0.9)]
+    ("flags", "metres", "degrees", "share"), [([], 0.1, 0.21, 0.97), (["--track"], 0.09, 0.15, 0.97)]
 )
-def test_meets_its_targets_on_a_real_street(real_data, tmp_path, flags, metres, degrees, share):
+def test_keeps_its_accuracy_on_a_real_street(real_data, tmp_path, flags, metres, degrees, share):
     data = real_data / "kitti-0009"
     built = result_of("map", "build", data / "map.laz", "--out", "map", cwd=tmp_path)
     assert built["bytes"] <= 8 * built["points"]
