@@ -5,7 +5,7 @@ from hypothesis import settings
 
 from edgepose.maps.drive import read_drive, write_drive
 from edgepose.maps.lidar_map import LidarMap
-from edgepose.models.backbone import backbone_folder
+from edgepose.models.backbone import has_backbone
 from edgepose.models.matcher import Matcher
 from edgepose.models.pair import PairNetwork
 from edgepose.runtime.lidar.localizer import Localizer
@@ -59,7 +59,7 @@ def world(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def pair_network():
-    if not backbone_folder().exists():
+    if not has_backbone():
         pytest.skip("needs `edgepose models fetch`")
     return PairNetwork(provider="cpu")
 

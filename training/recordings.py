@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -26,7 +27,7 @@ _MOST_DETAIL_PX = (
 
 @dataclass(frozen=True)
 class KittiView:
-    """One rectified camera's images, in the order of the scans. The last scans may have none."""
+    """One rectified camera's images, in the order of the scans."""
 
     name: str
     images: Sequence[Path]
@@ -45,9 +46,14 @@ def convert_recording(out: Path, recording: Recording, watch: Watch) -> None:
 
 
 def convert_kitti(
-    out: Path, scans: Sequence[Path], views: Sequence[KittiView], calibration: Sequence[Path], skewed: bool
+    out: Path,
+    scans: Sequence[Path],
+    views: Sequence[KittiView],
+    calibration: Sequence[Path],
+    skewed: bool,
+    imaged: int | None = None,
 ) -> None:
-    """One drive for each view, from consecutive scans or from a single one."""
+    """One drive for each view, from consecutive scans or from a single one. Only the first `imaged` need images."""
     sweeps = [read_sweep(path, number * SWEEP_S, skewed) for number, path in enumerate(scans)]
     if len(sweeps) == 1:
         sweeps = [compensated(sweeps[0], _TYPICAL_RATE)]
@@ -58,6 +64,6 @@ def convert_kitti(
         (height, width), mount = read_image(view.images[0]).shape[:2], lidar_from_camera(matrices, view.projection)
         frames = (
             (stamp, read_image(path), pose @ mount)
-            for path, (stamp, pose) in zip(view.images, poses.poses.items(), strict=False)
+            for path, (stamp, pose) in zip(view.images, islice(poses.poses.items(), imaged), strict=True)
         )
         write_drive(out / view.name, clouds, Camera(width, height, fx, fy, cx, cy), frames)

@@ -123,7 +123,7 @@ def _odometry_01(downloads: Path, out: Path) -> None:
     """Its scans, its grey images and its day's calibration (2011-10-03) each come from another copy."""
     view = KittiView("odometry-01", _files(_ODOMETRY_01_IMAGES.fetched(downloads), "image_l/*.png"), "P0")
     calibration = [_OBJECTS_21.fetched(downloads) / "calib/000024.txt"]
-    convert_kitti(out, _files(_ODOMETRY_01.fetched(downloads), "*.bin"), [view], calibration, skewed=False)
+    convert_kitti(out, _files(_ODOMETRY_01.fetched(downloads), "*.bin"), [view], calibration, skewed=False, imaged=51)
 
 
 Converter = Callable[[Path, Path], None]  # (downloads, out): writes drives as folders of `out`

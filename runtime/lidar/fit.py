@@ -55,9 +55,6 @@ class Fit:
         """As if the patches' errors were independent, which they are not."""
         return covariance_in_parent(self.pose, self.information)
 
-    def metres_from(self, other: "Fit") -> float:
-        return float(np.linalg.norm(self.pose.position - other.pose.position))
-
 
 def best_first(fits: Iterable[Fit]) -> list[Fit]:
     return sorted(fits, key=lambda fit: -fit.score)

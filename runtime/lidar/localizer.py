@@ -109,7 +109,7 @@ class Localizer:
             found = self._search(frame, best.pose, guess)
             if elsewhere := [pose for pose in found if pose.distance_to(best.pose)[0] > RIVAL_M / 2]:
                 self._run(frame, ALIGN, elsewhere[:_CANDIDATES])
-        rivals = best_first(fit for fit in frame.fits if fit.metres_from(best) > RIVAL_M / 2)
+        rivals = best_first(fit for fit in frame.fits if fit.pose.distance_to(best.pose)[0] > RIVAL_M / 2)
         if not rivals or rivals[0].score < max(best.score - _SETTLING_GAIN, _HOPELESS):
             return best
         rival = self._settled(frame, self._run(frame, CONFIRM, [rivals[0].pose])[0])

@@ -73,7 +73,7 @@ def _objection(
 
 
 def _weigh(fit: Fit, others: Sequence[Fit], stages: int) -> Evidence:
-    leads = [fit.score - other.score for other in others if other.metres_from(fit) > RIVAL_M]
+    leads = [fit.score - other.score for other in others if other.pose.distance_to(fit.pose)[0] > RIVAL_M]
     grips = _loosest_grips(fit)
     grip, landmarks = (float(part.sum()) / fit.counted_patches for part in (grips, (grips - _LANDMARK).clip(min=0)))
     return Evidence(stages, len(grips), fit.score, fit.kept_promise, grip, landmarks, min(leads, default=None))
