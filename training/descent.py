@@ -15,6 +15,7 @@ from edgepose.training.weights import load_parameters
 
 Network = TypeVar("Network", bound=torch.nn.Module)
 
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.9  # of the run, at its end
 
@@ -29,8 +30,8 @@ class Start:
 
 def quick_precision() -> torch.autocast:
     """bfloat16 where the processor has it. Emulated, it is ten times slower than float32."""
-    features = torch.cpu.get_capabilities()
-    return torch.autocast("cpu", torch.bfloat16, enabled=bool(features.get("avx512_bf16") or features.get("bf16")))
+    is_quick = DEVICE.type == "cuda" or any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "bf16"))
+    return torch.autocast(DEVICE.type, torch.bfloat16, enabled=is_quick)
 
 
 class Descent(Generic[Network]):
@@ -42,8 +43,8 @@ class Descent(Generic[Network]):
         start: Start | None = None,
         mounts: dict[str, Tensor] | None = None,
     ) -> None:
-        """Calibration errors in `mounts` are saved too."""
-        self.network, self.step = network, 0
+        """Moves the network to the `DEVICE`. Calibration errors in `mounts` are saved too."""
+        self.network, self.step = network.to(DEVICE), 0
         self._checkpoint, self._mounts = checkpoint, {} if mounts is None else mounts
         weights = [weight for weight in network.parameters() if weight.ndim > 1]
         others = [weight for weight in network.parameters() if weight.ndim <= 1]
@@ -56,7 +57,7 @@ class Descent(Generic[Network]):
             load_parameters(network, start.model)
         if checkpoint.exists():
             with blame(checkpoint, RuntimeError, KeyError, EOFError, UnpicklingError):
-                state = torch.load(checkpoint, weights_only=True)
+                state = torch.load(checkpoint, DEVICE, weights_only=True)
                 self.step = state["step"]
                 self.network.load_state_dict(state["network"])
                 self._mounts |= state["mounts"]

@@ -14,7 +14,7 @@ FILE_NAME = "parameters.npz"
 
 def packed_parameters(network: torch.nn.Module) -> dict[str, bytes]:
     values = {name: value.half() if value.ndim > 1 else value for name, value in network.state_dict().items()}
-    np.savez(file := BytesIO(), **{name: value.numpy() for name, value in values.items()})
+    np.savez(file := BytesIO(), **{name: value.cpu().numpy() for name, value in values.items()})
     return {FILE_NAME: file.getvalue()}
 
 
