@@ -2,14 +2,17 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+import msgspec
 import numpy as np
 
 from edgepose.errors import EdgeposeError, blame
 from edgepose.kernels.arrays import Floats
+from edgepose.models.decision import Decision
 
 VERSION = 1
 FILE_NAME = "manifest.json"
@@ -36,7 +39,7 @@ class Manifest:
     graphs: list[Graph]
 
     def to_json(self) -> bytes:
-        return json.dumps({"version": VERSION, **asdict(self)}, indent=1).encode() + b"\n"
+        return _to_json({"version": VERSION, **asdict(self)})
 
 
 def licence(saw_real_data: bool) -> str:
@@ -46,11 +49,9 @@ def licence(saw_real_data: bool) -> str:
 
 def read_graph(folder: Path, name: str, precision: Encoding) -> Graph:
     """The manifest's entry, once its file's hash is checked."""
+    fields = _read_fields(folder)
     with blame(folder / FILE_NAME):
-        fields = json.loads((folder / FILE_NAME).read_bytes())
         try:
-            if fields["version"] != VERSION:
-                raise ValueError(f"manifest format {fields['version']}, but this edgepose reads format {VERSION}")
             graphs = {(entry["name"], entry["precision"]): Graph(**entry) for entry in fields["graphs"]}
             graph = graphs[name, precision]
         except (KeyError, TypeError):
@@ -60,6 +61,40 @@ def read_graph(folder: Path, name: str, precision: Encoding) -> Graph:
     if hashlib.sha256(content).hexdigest() != graph.sha256:
         raise EdgeposeError(f"{folder / graph.file}: does not have the hash in its manifest; install it again")
     return graph
+
+
+def graph_names(folder: Path) -> set[str]:
+    graphs = _read_fields(folder).get("graphs")
+    with blame(folder / FILE_NAME, msgspec.ValidationError):
+        return {graph.name for graph in msgspec.convert(graphs, list[Graph])}
+
+
+def read_decision(folder: Path, name: str) -> Decision | None:
+    """None if it has not been fitted for these weights."""
+    decisions = _read_fields(folder).get("decisions", {})
+    with blame(folder / FILE_NAME, msgspec.ValidationError):
+        return msgspec.convert(decisions, dict[str, Decision]).get(name)
+
+
+def with_decisions(folder: Path, decisions: Mapping[str, Decision]) -> bytes:
+    """The folder's manifest, with these added or replaced."""
+    fields = _read_fields(folder)
+    fields["decisions"] = fields.get("decisions", {}) | {name: asdict(each) for name, each in decisions.items()}
+    return _to_json(fields)
+
+
+def _read_fields(folder: Path) -> dict[str, Any]:
+    with blame(folder / FILE_NAME):
+        fields = json.loads((folder / FILE_NAME).read_bytes())
+        if not isinstance(fields, dict) or "version" not in fields:
+            raise ValueError("is not a model's manifest")
+        if fields["version"] != VERSION:
+            raise ValueError(f"manifest format {fields['version']}, but this edgepose reads format {VERSION}")
+    return fields
+
+
+def _to_json(fields: Mapping[str, Any]) -> bytes:
+    return json.dumps(fields, indent=1).encode() + b"\n"
 
 
 def probe(shape: list[int]) -> Floats:

@@ -50,16 +50,27 @@ class Start:
     is_long_shot: bool = False  # one of many headings, so a poor coarse score is not worth a fine stage
     rivals: tuple[Pose, ...] = ()
     searched: Searched = Searched.NOT_YET
+    covariance: Floats | None = None  # of the pose. The smaller it is, the less of the image is searched.
+    viewpoint: Pose | None = None  # an earlier request's `ahead`. The map is drawn from there if that is near the pose.
 
     @staticmethod
     def around(guess: Pose, covariance: Floats) -> "Start":
         sigmas = Sigmas.of(covariance)
         stage = fine_stage_for(sigmas) if ALIGN_BASIN.covers(sigmas) else "search"
-        return Start(Origin.GUESS, guess, stage, is_tight=ONE_PEAK.covers(sigmas))
+        return Start(Origin.GUESS, guess, stage, is_tight=ONE_PEAK.covers(sigmas), covariance=covariance)
 
 
 def fine_stage_for(sigmas: Sigmas) -> StageName:
     return "confirm" if CONFIRM_BASIN.covers(sigmas) else "align"
+
+
+@dataclass(frozen=True)
+class Optics:
+    """How an image differs from what the calibration says. Its pose is that at its middle row."""
+
+    focal_scale: float = 1.0  # the true focal lengths over the calibration's
+    readout_s: float = 0.0  # from the top row to the bottom one
+    velocity: tuple[float, ...] = (0.0,) * 6  # the camera's, in its own frame: m/s, then rad/s
 
 
 @dataclass(frozen=True)
@@ -69,6 +80,25 @@ class Request:
     step_ms: float = 0.0
     from_scratch: bool = False  # whether to look with no prior: among the keyframes, or all over the cabin
     suspect: Pose | None = None  # a user's guess, to diagnose if the frame is refused
+    optics: Optics | None = None  # If they are given, the result has this frame's evidence on them.
+    ahead: Pose | None = None  # where the next frame is expected, so that the map can be drawn before it comes
+
+
+@dataclass(frozen=True)
+class OpticsEvidence:
+    """What one frame says of the focal scale and the readout time, in that order."""
+
+    estimate: Floats  # (2,)
+    information: Floats  # (2, 2), with the pose marginalised. It is singular if the camera stands still.
+    sensitivity: Floats  # (6, 2): had the request's values been larger by d, the pose would have `moved` by this @ d
+
+
+@dataclass(frozen=True)
+class Partial:
+    """A fit that matches, but may have slid along a kerb or a wall. Other cameras can hold that direction."""
+
+    pose: Pose
+    information: Floats  # 6x6, on a step in the map; zero along that direction
 
 
 @dataclass(frozen=True)
@@ -91,6 +121,8 @@ class Result:
     hypotheses: Hypotheses | None = None
     notes: tuple[str, ...] = ()  # for the log
     thumbnail: bytes = b""  # to tell whether the picture changes
+    optics: OpticsEvidence | None = None
+    partial: Partial | None = None
 
 
 class Estimator(Protocol):

@@ -17,6 +17,7 @@ class Evidence:
     grip: float = 0.0  # localisability: the score that is lost by sliding along the loosest level direction
     landmarks: float = 0.0  # localisability from strong patches
     lead: float | None = None  # in score, over the best pose elsewhere, if one was found
+    risk: float = 1.0  # the fitted chance that the fit is wrong
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,9 @@ class PairEvidence:
     breadth: float = 0.0  # how much of the image agrees
     identity: float = 0.0  # how surely it shows the very same things
     links: int = 0  # through earlier frames, if the reference is out of view
+    risk: float = 1.0  # the fitted chance that the pose is wrong
+    readout_turn_deg: float = 0.0  # between the first row and the last
+    keyframes: int = 1  # that the reference has grown to
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class Estimate:
     reason: Reason | None = None
     evidence: Evidence | PairEvidence = Evidence()
     timings_ms: Mapping[str, float] = field(default_factory=dict)
+    moved_m: float | None = None  # of a cabin's camera, from where it was enrolled
+    moved_deg: float | None = None
 
     @property
     def status(self) -> Status:

@@ -40,6 +40,12 @@ class Localizer:
         self._warp = Warp(camera, self.view)
         self._helper = ThreadPoolExecutor(2, "edgepose-lidar")  # for the image, and for a second view or half of one
 
+    def for_camera(self, camera: Camera) -> "Localizer":
+        """For another camera, on the same map, matcher and threads."""
+        other = Localizer(self.map, camera, self.matcher)
+        other._helper = self._helper
+        return other
+
     def _locate(self, search: Search, start: Start) -> Estimate:
         """The method: coarse to fine, and then a test against rivals. Any stage may run out of time."""
         best = search.coarse(at_usual_height(self.map, start.pose)) if start.stage == "search" else search.fine()
