@@ -1,10 +1,13 @@
-/* Prints an edgepose service's poses, after the checks that docs/messages.md asks of a subscriber.
+/* Prints an edgepose service's poses and its state, after the checks that docs/messages.md asks of a subscriber.
+ * A line is: topic seq status x y z qx qy qz qw protection_m. That of `state` goes on with the velocity, the angular
+ * velocity, the latitude and the longitude. A value that the message lacks is nan.
  *
  *     make -C deploy
  *     deploy/subscriber ipc:///run/edgepose/poses [COUNT [MAX_AGE_MS]]
  */
 #define _GNU_SOURCE
 #include <inttypes.h>
+#include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,7 +18,7 @@
 #include <zlib.h>
 #include <zmq.h>
 
-enum { VERSION = 1, MAX_TOPIC = 32, MAX_TOPICS = 4, MAX_PAYLOAD = 4096, SILENCE_MS = 1500, FUTURE_NS = 5000000 };
+enum { VERSION = 1, MAX_TOPIC = 48, MAX_TOPICS = 16, MAX_PAYLOAD = 4096, SILENCE_MS = 1500, FUTURE_NS = 5000000 };
 enum { PROBE_S = 1, PROBES = 3 };
 
 typedef struct {
@@ -63,6 +66,12 @@ static bool read_doubles(const msgpack_object *map, const char *key, double *out
     return true;
 }
 
+static double number_or_nan(const msgpack_object *map, const char *key)
+{
+    const msgpack_object *value = field(map, key, MSGPACK_OBJECT_FLOAT64);
+    return value ? value->via.f64 : NAN;
+}
+
 static bool is_intact(const char *topic, const unsigned char *payload, int size)
 {
     if (size < 4)
@@ -101,7 +110,8 @@ static int64_t age_ns(const msgpack_object *message, uint64_t stamp_ns)
 static const char *use(const char *topic, const msgpack_object *message, double max_age_ms)
 {
     uint64_t version, boot_id, seq, capture_ns;
-    double p[3], q[4];
+    double p[3], q[4], v[3], w[3];
+    bool is_state = strcmp(topic, "state") == 0;
     const msgpack_object *status = field(message, "status", MSGPACK_OBJECT_STR);
     if (!status || !read_integer(message, "version", &version) || version != VERSION ||
         !read_integer(message, "boot_id", &boot_id) || !read_integer(message, "seq", &seq) ||
@@ -115,11 +125,17 @@ static const char *use(const char *topic, const msgpack_object *message, double 
     }
     if (!read_doubles(message, "position", p, 3) || !read_doubles(message, "orientation", q, 4))
         return "corrupt";
+    if (is_state && !(read_doubles(message, "velocity", v, 3) && read_doubles(message, "angular_velocity", w, 3)))
+        return "corrupt";
     int64_t age = age_ns(message, capture_ns);
     if (age < -FUTURE_NS || (double)age > max_age_ms * 1e6)
         return "stale";
-    printf("%s %" PRIu64 " %.*s %.4f %.4f %.4f %.6f %.6f %.6f %.6f\n", topic, seq, (int)status->via.str.size,
-           status->via.str.ptr, p[0], p[1], p[2], q[0], q[1], q[2], q[3]);
+    printf("%s %" PRIu64 " %.*s %.4f %.4f %.4f %.6f %.6f %.6f %.6f %.3f", topic, seq, (int)status->via.str.size,
+           status->via.str.ptr, p[0], p[1], p[2], q[0], q[1], q[2], q[3], number_or_nan(message, "protection_m"));
+    if (is_state)
+        printf(" %.3f %.3f %.3f %.5f %.5f %.5f %.9f %.9f", v[0], v[1], v[2], w[0], w[1], w[2],
+               number_or_nan(message, "latitude"), number_or_nan(message, "longitude"));
+    putchar('\n');
     return NULL;
 }
 
@@ -174,6 +190,7 @@ int main(int argc, char **argv)
     double max_age_ms = argc > 3 ? atof(argv[3]) : 100;
     void *context = zmq_ctx_new(), *socket = zmq_socket(context, ZMQ_SUB);
     zmq_setsockopt(socket, ZMQ_SUBSCRIBE, "pose.", 5);
+    zmq_setsockopt(socket, ZMQ_SUBSCRIBE, "state", 5);
     set_option(socket, ZMQ_RCVTIMEO, SILENCE_MS);
     set_option(socket, ZMQ_LINGER, 0);
     notice_a_dead_service(socket);

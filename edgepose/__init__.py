@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from edgepose.runtime.service.protocol.endpoints import ClientKeys as ClientKeys
     from edgepose.runtime.service.protocol.messages import Health as Health
     from edgepose.runtime.service.protocol.messages import PoseMessage as PoseMessage
+    from edgepose.runtime.service.protocol.messages import StateMessage as StateMessage
     from edgepose.runtime.service.client.sender import Sender as Sender
     from edgepose.runtime.service.client.subscriber import Subscriber as Subscriber
     from edgepose.runtime.integrity.status import Status as Status
@@ -61,6 +62,7 @@ _HOMES = {
     "PoseMessage": "runtime.service.protocol.messages",
     "Relocalizer": "runtime.estimators.reloc.relocalizer",
     "Sender": "runtime.service.client.sender",
+    "StateMessage": "runtime.service.protocol.messages",
     "Status": "runtime.integrity.status",
     "Subscriber": "runtime.service.client.subscriber",
     "Tracker": "runtime.replay.tracker",

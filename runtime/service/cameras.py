@@ -5,17 +5,17 @@ import msgspec
 from edgepose.kernels.geometry.camera import Camera
 from edgepose.maps.readers.camera_file import read_camera
 from edgepose.maps.store.cabin_file import read_cabin_file
-from edgepose.runtime.service.config import Config, under_key
+from edgepose.runtime.service.config import CABIN, Config, table_of, under_key
 
 
 def read_cameras(config: Config) -> dict[str, Camera]:
     cameras = {}
     if config.cabin:
         with under_key("cabin.reference"):
-            cameras["cabin"] = read_cabin_file(config.cabin.reference).camera
-    if config.lidar:
-        with under_key("lidar.camera"):
-            cameras["lidar"] = read_camera(config.lidar.camera)
+            cameras[CABIN] = read_cabin_file(config.cabin.reference).camera
+    for name, table in config.road.items():
+        with under_key(f"{table_of(name)}.camera"):
+            cameras[name] = read_camera(table.camera)
     return cameras
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -16,7 +16,7 @@ from edgepose.errors import EdgeposeError, blame
 from edgepose.models.provider import PRECISIONS, Precision, Provider
 from edgepose.runtime.service.protocol.clock import Clock
 from edgepose.runtime.service.protocol.endpoints import default_inputs, default_poses, ipc_path, leaves_the_board
-from edgepose.runtime.service.protocol.inputs import Latitude, Longitude, Position, Quaternion, check_unit
+from edgepose.runtime.service.protocol.inputs import ChildFrame, Latitude, Longitude, Position, Quaternion, check_unit
 from edgepose.runtime.service.protocol.keys import read_public_key, read_secret_key
 
 if sys.version_info >= (3, 11):
@@ -25,6 +25,9 @@ else:
     import tomli as tomllib
 
 MAX_BYTES = 100_000
+MAX_ROAD_CAMERAS, MAX_NAME_LENGTH = 8, 32
+LIDAR, CABIN = "lidar", "cabin"  # the cameras that have a table of their own
+_SENSORS = ("gnss", "odometry", "imu", "keyframes")  # `health` lists them beside the cameras
 _CHOICES: dict[str, type[Enum]] = {"clock": Clock, "precision": Precision, "provider": Provider}
 _Rate = Annotated[float, Meta(ge=1, le=120)]
 _Offset = Annotated[float, Meta(ge=-30, le=30)]
@@ -35,12 +38,19 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A key that is not known is a mistake."""
 
 
+_Table = TypeVar("_Table", bound=Table)
+
+
 class Placement(Table, frozen=True):
     position: Position
     orientation: Quaternion
 
     def __post_init__(self) -> None:
         check_unit(self.orientation)
+
+
+class StartPlacement(Placement, frozen=True):
+    child_frame: ChildFrame = "camera"
 
 
 class Sockets(Table, frozen=True):
@@ -82,7 +92,6 @@ class CameraTable(Table, frozen=True, kw_only=True):
     deadline_ms: Annotated[float, Meta(ge=15, le=200)] = 50.0
     rate_hz: _Rate = 10.0
     video: Path | None = None  # a V4L2 device or a file
-    model: Path | None = None
 
 
 class Gnss(Table, frozen=True):
@@ -95,12 +104,21 @@ class Gnss(Table, frozen=True):
             raise ValueError("give `crs` or `origin`, not both")
 
 
-class Lidar(CameraTable, frozen=True, kw_only=True):
-    map: Path
+class RoadCamera(CameraTable, frozen=True, kw_only=True):
     camera: Path
     mount: Placement | None = None  # vehicle_from_camera
+    time_offset_ms: Annotated[float, Meta(ge=-500, le=500)] = 0.0  # by which its stamps are late
+    readout_ms: Annotated[float, Meta(ge=-100, le=100)] = 0.0  # of a rolling shutter, from the top row to the bottom
+
+
+class Lidar(RoadCamera, frozen=True, kw_only=True):
+    """The first road camera, and what they all share."""
+
+    map: Path
+    model: Path | None = None
     height_m: Annotated[float, Meta(ge=0.1, le=6)] = 1.65  # of the camera, above the road
-    start: Placement | None = None  # map_from_camera
+    start: StartPlacement | None = None
+    last_pose: Path | None = None
     keyframes: Path | None = None
     keyframes_model: Path | None = None
     predict_s: Annotated[float, Meta(ge=0, le=10)] = 2.0
@@ -108,9 +126,14 @@ class Lidar(CameraTable, frozen=True, kw_only=True):
 
 class Cabin(CameraTable, frozen=True, kw_only=True):
     reference: Path
+    model: Path | None = None
     deadline_ms: Annotated[float, Meta(ge=15, le=50)] = 50.0
     rate_hz: _Rate = 30.0
     own_worker: bool = False
+
+
+class State(Table, frozen=True):
+    rate_hz: Annotated[float, Meta(ge=1, le=200)] = 100.0
 
 
 class Config(Table, frozen=True, kw_only=True):
@@ -120,12 +143,19 @@ class Config(Table, frozen=True, kw_only=True):
     watchdog: Supervision = Supervision()
     gnss: Gnss = Gnss()
     lidar: Lidar | None = None
+    further: dict[str, RoadCamera] = field(default_factory=dict, name="cameras")
     cabin: Cabin | None = None
+    state: State | None = None
+
+    @property
+    def road(self) -> dict[str, RoadCamera]:
+        """The cameras that are on the map. That of the [lidar] table goes first."""
+        return {LIDAR: self.lidar, **self.further} if self.lidar else {}
 
     @property
     def cameras(self) -> dict[str, CameraTable]:
         """The cabin goes first."""
-        return {name: table for name, table in (("cabin", self.cabin), ("lidar", self.lidar)) if table}
+        return {CABIN: self.cabin, **self.road} if self.cabin else {**self.road}
 
     def to_json(self) -> str:
         return msgspec.json.encode(self, enc_hook=str).decode()
@@ -137,6 +167,10 @@ class Config(Table, frozen=True, kw_only=True):
 
 class KeyedError(EdgeposeError):
     """What is wrong with one key's value, or with the file that it names."""
+
+
+def table_of(camera: str) -> str:
+    return camera if camera in (LIDAR, CABIN) else f"cameras.{camera}"
 
 
 @contextmanager
@@ -155,16 +189,17 @@ def read_config(path: Path) -> Config:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"over {MAX_BYTES:,} bytes, which is too large for a config")
         fields = tomllib.loads(path.read_text("utf-8-sig"))
-        try:
-            config = msgspec.convert(fields, Config, dec_hook=_paths_from(path.absolute().parent))
-        except msgspec.ValidationError as error:
-            raise ValueError(_in_toml_terms(str(error))) from None
+        if isinstance(further := fields.get("cameras"), dict):  # one by one, as an error would not say in which
+            for name, table in further.items():
+                _converted(table, RoadCamera, path, f"cameras.{name}")
+        config = _converted(fields, Config, path)
         check_config(config)
     return config
 
 
 def check_config(config: Config) -> None:
     sockets, bound = config.sockets, set[str]()
+    _check_rig(config)
     if not config.cameras:
         raise KeyedError("there is no camera: add a [lidar] or a [cabin] table")
     for role, clients in (("poses", "subscriber_keys"), ("inputs", "sender_keys")):
@@ -189,10 +224,41 @@ def check_config(config: Config) -> None:
             raise KeyedError(f"sockets.group: there is no group {sockets.group!r}") from None
     for name, table in config.cameras.items():
         if table.video and not sockets.local_inputs:
-            raise KeyedError(f"{name}.video: needs an ipc:// endpoint in sockets.inputs")
+            raise KeyedError(f"{table_of(name)}.video: needs an ipc:// endpoint in sockets.inputs")
         # A device may be plugged in later.
         if table.video and not table.video.is_relative_to("/dev") and not table.video.is_file():
-            raise KeyedError(f"{name}.video: {table.video} is not a file")
+            raise KeyedError(f"{table_of(name)}.video: {table.video} is not a file")
+
+
+def name_fault(name: str) -> str | None:
+    """Why a [cameras.NAME] table cannot have this name."""
+    if not re.fullmatch(rf"[A-Za-z0-9_-]{{1,{MAX_NAME_LENGTH}}}", name):
+        return f"a name has up to {MAX_NAME_LENGTH} letters, digits, `_` and `-`"
+    if taken := next((each for each in (LIDAR, CABIN) if name.startswith(each)), None):
+        return f"subscribers of pose.{taken} would hear it too; give it a name that begins otherwise"
+    return "that is the name of another sensor" if name in _SENSORS else None
+
+
+def _check_rig(config: Config) -> None:
+    if config.lidar is None and (config.further or config.state):
+        raise KeyedError(f"{'cameras' if config.further else 'state'}: needs a [lidar] table, which names the map")
+    if len(config.road) > MAX_ROAD_CAMERAS:
+        raise KeyedError(
+            f"cameras: with that of [lidar] there are {len(config.road)}, and {MAX_ROAD_CAMERAS} is the most"
+        )
+    for name in config.further:
+        if fault := name_fault(name):
+            raise KeyedError(f"cameras.{name}: {fault}")
+    for name, table in config.road.items():
+        if config.further and table.mount is None:
+            raise KeyedError(f"{table_of(name)}.mount: is missing, and each of several road cameras needs one")
+
+
+def _converted(fields: Any, kind: type[_Table], file: Path, key: str = "") -> _Table:
+    try:
+        return msgspec.convert(fields, kind, dec_hook=_paths_from(file.absolute().parent))
+    except msgspec.ValidationError as error:
+        raise ValueError(_in_toml_terms(str(error), key)) from None
 
 
 def _paths_from(folder: Path) -> Callable[[type, Any], Path]:
@@ -204,10 +270,10 @@ def _paths_from(folder: Path) -> Callable[[type, Any], Path]:
     return to_path
 
 
-def _in_toml_terms(error: str) -> str:
+def _in_toml_terms(error: str, table: str) -> str:
     """`lidar.map: is missing` for ``Object missing required field `map` - at `$.lidar` ``."""
     cause, _, place = error.partition(" - at `$")
-    key = place.rstrip("`")
+    key = table + place.rstrip("`")
     if named := re.fullmatch(r"Object (missing required|contains unknown) field `(.*)`", cause, re.DOTALL):
         key, cause = f"{key}.{named[2]}", "is missing" if named[1] == "missing required" else "is not a known key"
     if choices := _CHOICES.get(key.rpartition(".")[2]):

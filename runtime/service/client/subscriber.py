@@ -9,7 +9,7 @@ import zmq
 from msgspec import DecodeError, msgpack
 
 from edgepose.runtime.service.protocol.endpoints import ClientKeys, connect, default_poses
-from edgepose.runtime.service.protocol.messages import HEALTH, VERSION, Health, PoseMessage, is_intact
+from edgepose.runtime.service.protocol.messages import HEALTH, VERSION, Health, Message, is_intact, kind_of
 
 _FUTURE_MS = 5.0
 
@@ -47,13 +47,13 @@ class Subscriber:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __iter__(self) -> Iterator[PoseMessage | Health]:
+    def __iter__(self) -> Iterator[Message]:
         return iter(self.receive, None)
 
     def close(self) -> None:
         self._socket.close()
 
-    def receive(self, timeout_s: float | None = None) -> PoseMessage | Health | None:
+    def receive(self, timeout_s: float | None = None) -> Message | None:
         """None if nothing good came in time. Silence means that there is no pose."""
         end = time.monotonic() + (timeout_s or 0)
         while self._socket.poll(None if timeout_s is None else max(math.ceil(1e3 * (end - time.monotonic())), 0)):
@@ -64,7 +64,7 @@ class Subscriber:
                 break
         return None
 
-    def _checked(self, parts: list[bytes]) -> PoseMessage | Health | None:
+    def _checked(self, parts: list[bytes]) -> Message | None:
         message = _decoded(parts)
         if message is None:
             self.faults.corrupt += 1
@@ -78,19 +78,18 @@ class Subscriber:
         else:
             self.faults.lost += message.seq - seq - 1
         self._last[parts[0]] = message.boot_id, message.seq
-        born_ns = message.capture_ns if isinstance(message, PoseMessage) and message.position else message.publish_ns
+        born_ns = message.publish_ns if isinstance(message, Health) or not message.position else message.capture_ns
         if not -_FUTURE_MS <= (message.clock.now_ns() - born_ns) / 1e6 <= self._max_age_ms:
             self.faults.stale += 1
             return None
         return message
 
 
-def _decoded(parts: list[bytes]) -> PoseMessage | Health | None:
+def _decoded(parts: list[bytes]) -> Message | None:
     if len(parts) != 2 or not is_intact(*parts):
         return None
-    kind: type[PoseMessage | Health] = Health if parts[0] == HEALTH.encode() else PoseMessage
     try:
-        message: PoseMessage | Health = msgpack.decode(parts[1], type=kind)
+        message: Message = msgpack.decode(parts[1], type=kind_of(parts[0].decode(errors="replace")))
     except DecodeError:
         return None
     return message if message.version == VERSION else None

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from edgepose.runtime.service.protocol.clock import Clock
 
 Encoding = Literal["grey", "bgr", "nv12", "jpeg"]
+ChildFrame = Literal["camera", "vehicle"]  # whose pose in the map it is. The camera is that of the [lidar] table.
 
 # Every number has bounds, which also keep out NaN and infinity.
 Coordinate = Annotated[float, Meta(ge=-1e8, le=1e8)]
@@ -76,10 +77,9 @@ class Imu(Input, kw_only=True):
 
 
 class PoseGuess(Input, kw_only=True):
-    """`map_from_camera`"""
-
     position: Position
     orientation: Quaternion
+    child_frame: ChildFrame = "camera"
 
     def __post_init__(self) -> None:
         check_unit(self.orientation)

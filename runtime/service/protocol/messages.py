@@ -8,8 +8,10 @@ from edgepose.runtime.integrity.status import Status
 from edgepose.runtime.service.protocol.clock import Clock
 
 VERSION = 1
-HEALTH = "health"
+HEALTH, STATE = "health", "state"
 _WIDEST_CRC = 0xFFFFFFFF  # so that it is encoded in four bytes
+
+Vector = tuple[float, float, float]
 
 
 class Header(Struct, kw_only=True):
@@ -20,7 +22,7 @@ class Header(Struct, kw_only=True):
     publish_ns: int = 0
 
 
-class PoseMessage(Header, kw_only=True):
+class _Posed(Header, kw_only=True):
     camera: str
     capture_ns: int
     status: Status
@@ -28,10 +30,25 @@ class PoseMessage(Header, kw_only=True):
     reason: str | None  # why it is not measured
     parent_frame: str
     child_frame: str
-    position: tuple[float, float, float] | None = None
+    position: Vector | None = None
     orientation: tuple[float, float, float, float] | None = None
     covariance: list[float] | None = None
     estimator_ms: float | None = None
+    protection_m: float | None = None  # a bound on the position's error
+
+
+class PoseMessage(_Posed, kw_only=True):
+    moved_m: float | None = None  # of the cabin's camera, from where it was enrolled
+    moved_deg: float | None = None
+    crc: int = _WIDEST_CRC
+
+
+class StateMessage(_Posed, kw_only=True):
+    velocity: Vector | None = None  # along the vehicle's axes
+    angular_velocity: Vector | None = None
+    rate_covariance: list[float] | None = None
+    latitude: float | None = None
+    longitude: float | None = None
     crc: int = _WIDEST_CRC
 
 
@@ -75,11 +92,23 @@ class Health(Header, kw_only=True):
     crc: int = _WIDEST_CRC
 
 
+Message = PoseMessage | StateMessage | Health
+_TOPICS: dict[type[Message], str] = {StateMessage: STATE, Health: HEALTH}
+
+
 def pose_topic(camera: str) -> str:
     return f"pose.{camera}"
 
 
-def sealed(topic: bytes, message: PoseMessage | Health) -> bytes:
+def topic_of(message: Message) -> str:
+    return pose_topic(message.camera) if isinstance(message, PoseMessage) else _TOPICS[type(message)]
+
+
+def kind_of(topic: str) -> type[Message]:
+    return next((kind for kind, name in _TOPICS.items() if name == topic), PoseMessage)
+
+
+def sealed(topic: bytes, message: Message) -> bytes:
     body = msgpack.encode(message)[:-4]
     return body + _checksum(topic, body)
 

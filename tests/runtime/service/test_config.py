@@ -12,6 +12,9 @@ from tests.rig import EDGEPOSE
 
 ROOT = Path(__file__).parents[3]
 LIDAR = '[lidar]\nmap = "map"\ncamera = "camera.yaml"\n'
+MOUNT = "mount = { position = [0, 0, 0], orientation = [0, 0, 0, 1] }\n"
+REAR = f'[cameras.rear]\ncamera = "camera.yaml"\n{MOUNT}'
+RIG = LIDAR + MOUNT + REAR
 
 
 @pytest.mark.parametrize(
@@ -29,6 +32,17 @@ LIDAR = '[lidar]\nmap = "map"\ncamera = "camera.yaml"\n'
         (LIDAR + "model = 3", "lidar.model: expected a path"),
         (LIDAR + 'video = "drive.mp4"', "lidar.video: .*drive.mp4 is not a file"),
         (LIDAR + "mount = { position = [0, 0, 0], orientation = [1, 1, 0, 0] }", "lidar.mount: `orientation` has"),
+        (RIG + "rate_hz = 0", "cameras.rear.rate_hz: expected `float` >= 1"),
+        (RIG + 'map = "other"', "cameras.rear.map: is not a known key"),
+        (RIG.replace(MOUNT, "", 1), "lidar.mount: is missing"),
+        (LIDAR + MOUNT + REAR.replace(MOUNT, ""), "cameras.rear.mount: is missing"),
+        (REAR, "cameras: needs a .lidar. table"),
+        (RIG.replace("rear", "cabin2"), "cameras.cabin2: subscribers of pose.cabin would hear it"),
+        (RIG.replace("rear", "gnss"), "cameras.gnss: .* another sensor"),
+        (RIG.replace("rear", '"a/b"'), "cameras.a/b: a name has"),
+        (RIG + "".join(REAR.replace("rear", f"c{n}") for n in range(7)), "cameras: .* there are 9"),
+        (LIDAR + "[state]\nrate_hz = 201", "state.rate_hz: expected `float` <= 200"),
+        ('[cabin]\nreference = "r"\n[state]', "state: needs a .lidar. table"),
         (LIDAR + '[networks]\nprovider = "gpu"', "networks.provider: cannot be 'gpu'; use auto, tensorrt, cuda or cpu"),
         (LIDAR + '[networks]\nprovider = "cpu"\nprecision = "fp16"', "networks: `precision` must be int8 or fp32"),
         (LIDAR + '[sockets]\nposes = "tcp://0.0.0.0:5555"', "sockets.poses: .* needs `secret_key`"),
@@ -47,9 +61,9 @@ def test_a_mistake_is_named_with_its_file_and_key(tmp_path, text, said):
 
 
 def test_paths_are_from_the_files_folder_whatever_its_line_endings(tmp_path):
-    (tmp_path / "service.toml").write_bytes(b"\xef\xbb\xbf" + LIDAR.replace("\n", "\r\n").encode())
+    (tmp_path / "service.toml").write_bytes(b"\xef\xbb\xbf" + RIG.replace("\n", "\r\n").encode())
     config = read_config(tmp_path / "service.toml")
-    assert config.lidar.map == tmp_path / "map"
+    assert config.lidar.map == tmp_path / "map" and config.road["rear"].camera == tmp_path / "camera.yaml"
     assert Config.from_json(config.to_json()) == config
 
 
@@ -79,4 +93,6 @@ def test_the_sample_is_valid_and_the_manual_names_every_key(tmp_path):
     manual = (ROOT / "docs" / "configuration.md").read_text()
     for table in vars(config_module).values():
         if isinstance(table, type) and issubclass(table, config_module.Table):
-            assert all(re.search(rf"[`\[]{key.name}[`\]]", manual) for key in msgspec.structs.fields(table)), table
+            assert all(re.search(rf"[`\[]{key.encode_name}[`\]]", manual) for key in msgspec.structs.fields(table)), (
+                table
+            )

@@ -20,7 +20,7 @@ from edgepose import Health, PoseMessage, Status, Subscriber
 from edgepose.runtime.integrity.status import Reason
 from edgepose.runtime.service.client.subscriber import Faults
 from edgepose.runtime.service.protocol import inputs
-from edgepose.runtime.service.protocol.messages import CameraHealth, sealed
+from edgepose.runtime.service.protocol.messages import CameraHealth, StateMessage, sealed
 from edgepose.sim.shuttle import Shuttle
 from tests.rig import EDGEPOSE
 
@@ -80,6 +80,22 @@ def test_c_lets_only_intact_new_and_fresh_messages_through(mock, c_subscriber):
         used, faults = process.communicate(timeout=30)
     assert [float(line.split()[3]) for line in used.splitlines()] == [1, 2, 3, 4]
     assert [faults.count(word) for word in ("corrupt", "lost 2", "repeated", "stale", "restarted")] == [3, 1, 1, 2, 1]
+
+
+def test_both_read_the_state_and_the_protection_level(mock, c_subscriber):
+    fields = {"camera": "state", "source": "motion", "reason": None, "parent_frame": "map", "child_frame": "vehicle"}
+    fields |= {"position": (1.0, 2.0, 3.0), "orientation": (0.0, 0.0, 0.0, 1.0), "protection_m": 0.4}
+    fields |= {"velocity": (9.0, 0.0, 0.0), "angular_velocity": (0.0, 0.0, 0.1), "latitude": 49.0, "longitude": 8.4}
+    state = StateMessage(capture_ns=time.monotonic_ns(), status=Status.PREDICTED, **fields)
+    mock.xpub_verbose = True
+    with Subscriber(mock.last_endpoint.decode(), ["state"], 60_000) as subscriber:
+        with subprocess.Popen([c_subscriber, mock.last_endpoint, "1", "60000"], stdout=subprocess.PIPE) as process:
+            assert all(mock.poll(30_000) and mock.recv() for _ in range(3))
+            mock.send_multipart([b"state", sealed(b"state", state)])
+            line = process.communicate(timeout=30)[0].split()
+        heard = subscriber.receive(30)
+    assert heard == msgspec.structs.replace(state, crc=heard.crc)
+    assert list(map(float, line[3:])) == [1, 2, 3, 0, 0, 0, 1, 0.4, 9, 0, 0, 0, 0, 0.1, 49, 8.4]
 
 
 def lose_power(mock):
@@ -171,7 +187,7 @@ def test_the_manuals_example_runs(demo):
 
 def test_the_reference_names_every_key_and_reason():
     reference = (ROOT / "docs" / "messages.md").read_text()
-    kinds = [PoseMessage, Health, CameraHealth, inputs.Frame, *inputs.AID_TOPICS]
+    kinds = [PoseMessage, StateMessage, Health, CameraHealth, inputs.Frame, *inputs.AID_TOPICS]
     names = [field.name for kind in kinds for field in msgspec.structs.fields(kind)] + [
         each.value for each in Reason if each is not Reason.BAD_CLIPS
     ]
