@@ -1,6 +1,10 @@
-"""A drive in one folder: `map`, `camera.yaml`, `images/` and `truth.txt`. Training and evaluation read these."""
+"""A drive in one folder: `map`, `camera.yaml`, `images/` and `truth.txt`. Training and evaluation read these.
 
-from collections.abc import Iterable, Iterator
+A rig is one such folder for each camera, `NAME.CAMERA`. Each also has `mount.txt`, which is `vehicle_from_camera`, and
+`vehicle.txt`, the vehicle's poses.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,10 +18,10 @@ from edgepose.maps.build.from_clouds import build_map
 from edgepose.maps.readers.camera_file import read_camera, write_camera
 from edgepose.maps.readers.cloud_files import read_cloud
 from edgepose.maps.readers.image_files import read_image, write_image
-from edgepose.maps.readers.pose_file import write_poses
+from edgepose.maps.readers.pose_file import Trajectory, write_poses
 from edgepose.maps.readers.posed_images import Frame, list_posed_images
 
-TRUTH = "truth.txt"
+TRUTH, MOUNT, VEHICLE = "truth.txt", "mount.txt", "vehicle.txt"
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,15 @@ class Drive:
 
     def image(self, frame: Frame) -> Image:
         return read_image(frame.image, (self.camera.width, self.camera.height))
+
+
+@dataclass(frozen=True)
+class View:
+    """One camera of a rig, with its stamped images."""
+
+    camera: Camera
+    vehicle_from_camera: Pose
+    shots: Iterable[tuple[float, Image]]
 
 
 def is_drive(folder: Path) -> bool:
@@ -60,6 +73,21 @@ def write_drive(
 ) -> None:
     build_map(clouds, folder / "map")
     write_frames(folder, camera, frames)
+
+
+def write_rig(stem: Path, clouds: Iterable[Cloud], views: Mapping[str, View], vehicle: Trajectory) -> None:
+    """The folders share one map file, by hard links. An image is left out if the vehicle has no pose for it."""
+    folders = [stem.with_name(f"{stem.name}.{name}") for name in views]
+    build_map(clouds, folders[0] / "map")
+    for folder, view in zip(folders, views.values(), strict=True):
+        write_poses(folder / MOUNT, {0.0: view.vehicle_from_camera})
+        write_poses(folder / VEHICLE, vehicle.poses)
+        if folder != folders[0]:
+            (folder / "map").unlink(missing_ok=True)
+            (folder / "map").hardlink_to(folders[0] / "map")
+        posed = ((stamp, image, vehicle.between(round(stamp, 3))) for stamp, image in view.shots)
+        frames = ((stamp, image, pose @ view.vehicle_from_camera) for stamp, image, pose in posed if pose)
+        write_frames(folder, view.camera, frames)
 
 
 def write_frames(folder: Path, camera: Camera, frames: Iterable[tuple[float, Image, Pose]]) -> None:

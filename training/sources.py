@@ -8,6 +8,7 @@ from pathlib import Path
 
 from edgepose.errors import EdgeposeError
 from edgepose.maps.readers.recordings import open_recording
+from edgepose.training.nuscenes import convert_nuscenes
 from edgepose.training.recordings import KittiView, convert_kitti, convert_recording
 
 
@@ -20,7 +21,7 @@ class Source:
     def fetched(self, downloads: Path) -> Path:
         """The folder, checked out under `downloads` unless it is there already."""
         root = downloads / self.repository.replace("/", "+")
-        if not (root / self.folder).is_dir():
+        if not any((root / self.folder).glob("[!.]*")):
             clone = ["clone", "--filter=blob:none", "--no-checkout", f"https://github.com/{self.repository}", str(root)]
             checkout = ["-C", str(root), "checkout", self.commit, "--", self.folder]
             for arguments in [checkout] if (root / ".git").is_dir() else [clone, checkout]:
@@ -47,6 +48,10 @@ _ODOMETRY_01 = Source("mundheda/Point-Cloud_Occupancy-Grid", "3234ffa60e", "data
 _ODOMETRY_01_IMAGES = Source("niconielsen32/ComputerVision", "37b279fa44", "VisualOdometry/KITTI_sequence_2")
 _ARGOVERSE = Source(
     "ziliHarvey/smart-annotation-pointrcnn", "f74f05b67c", "app/test_dataset/0_drive_0064_sync/sample/argoverse"
+)
+_NUSCENES = Source("yongwons05/nuscene", "84cc8a0f47", ".")
+_NUSCENES_TABLES = Source(
+    "tier4/autoware_perception_evaluation", "96b71825a9", "perception_eval/test/sample_data/annotation"
 )
 
 
@@ -126,7 +131,12 @@ def _odometry_01(downloads: Path, out: Path) -> None:
     convert_kitti(out, _files(_ODOMETRY_01.fetched(downloads), "*.bin"), [view], calibration, skewed=False, imaged=51)
 
 
+def _nuscenes(downloads: Path, out: Path) -> None:
+    """Scene 0006. Its vehicle's calibration is the first in another copy's tables."""
+    convert_nuscenes(out / "nuscenes", _NUSCENES.fetched(downloads), _NUSCENES_TABLES.fetched(downloads))
+
+
 Converter = Callable[[Path, Path], None]  # (downloads, out): writes drives as folders of `out`
 
 TRAINING: tuple[Converter, ...] = (_objects, _kitti_360, _clips, _queue, _odometry_04, _raw_0001, _raw_0005)
-VALIDATION: tuple[Converter, ...] = (_argoverse, _odometry_01)
+VALIDATION: tuple[Converter, ...] = (_argoverse, _odometry_01, _nuscenes)
