@@ -11,11 +11,11 @@ from msgspec import Struct
 from edgepose.kernels.arrays import Floats
 from edgepose.kernels.geometry.camera import Camera
 from edgepose.kernels.geometry.pose import Pose
-from edgepose.runtime.estimators.request import Hypotheses, Origin, Request, Result, Searched
+from edgepose.runtime.estimators.request import Hypotheses, OpticsEvidence, Origin, Partial, Request, Result, Searched
 from edgepose.runtime.integrity.estimate import Estimate, Evidence, PairEvidence
 from edgepose.runtime.integrity.status import Reason
 from edgepose.runtime.service.protocol.inputs import AID_TOPICS, Frame
-from edgepose.runtime.service.protocol.messages import HEALTH, Health, PoseMessage
+from edgepose.runtime.service.protocol.messages import HEALTH, STATE, Health, PoseMessage, StateMessage
 
 VERSION = 1
 LIBRARY = "edgepose"  # in the file's header, which tells it from a ROS bag
@@ -110,6 +110,25 @@ class Unfinished(Struct):
         return Hypotheses(self.leader.pose, self.leader.matrix, rivals, self.searched, self.is_plausible)
 
 
+class OnOptics(Struct):
+    estimate: list[float]
+    information: list[list[float]]
+    sensitivity: list[list[float]]
+
+    @staticmethod
+    def of(optics: OpticsEvidence) -> "OnOptics":
+        return OnOptics(optics.estimate.tolist(), optics.information.tolist(), optics.sensitivity.tolist())
+
+    @property
+    def evidence(self) -> OpticsEvidence:
+        return OpticsEvidence(np.array(self.estimate), np.array(self.information), np.array(self.sensitivity))
+
+
+class PartialFit(Struct):
+    place: Place
+    information: list[list[float]]
+
+
 class Outcome(Struct, kw_only=True):
     """The worker's result, whether it came in time or not, and the tracker's verdict on it."""
 
@@ -128,6 +147,10 @@ class Outcome(Struct, kw_only=True):
     unfinished: Unfinished | None
     notes: list[str]
     thumbnail: bytes
+    optics: OnOptics | None = None
+    partial: PartialFit | None = None
+    moved_m: float | None = None
+    moved_deg: float | None = None
 
     @staticmethod
     def of(at: float, stamp: float, result: Result, verdict: Reason | None) -> "Outcome":
@@ -148,15 +171,24 @@ class Outcome(Struct, kw_only=True):
             unfinished=Unfinished.of(left) if left else None,
             notes=list(result.notes),
             thumbnail=result.thumbnail,
+            optics=OnOptics.of(result.optics) if result.optics else None,
+            partial=PartialFit(Place.of(fit.pose), fit.information.tolist()) if (fit := result.partial) else None,
+            moved_m=estimate.moved_m,
+            moved_deg=estimate.moved_deg,
         )
 
     @property
     def result(self) -> Result:
         pose, covariance = (self.place.pose, self.place.matrix) if self.place else (None, None)
         evidence = self.evidence or self.pair_evidence or Evidence()
-        estimate = Estimate(pose, covariance, self.reason, evidence, self.timings_ms)
+        estimate = Estimate(
+            pose, covariance, self.reason, evidence, self.timings_ms, moved_m=self.moved_m, moved_deg=self.moved_deg
+        )
         hypotheses = self.unfinished.hypotheses if self.unfinished else None
-        return Result(estimate, self.source, self.steps, self.tried, hypotheses, tuple(self.notes), self.thumbnail)
+        optics = self.optics.evidence if self.optics else None
+        partial = Partial(self.partial.place.pose, np.array(self.partial.information)) if self.partial else None
+        notes = tuple(self.notes)
+        return Result(estimate, self.source, self.steps, self.tried, hypotheses, notes, self.thumbnail, optics, partial)
 
 
 class Tick(Struct):
@@ -175,12 +207,13 @@ class Worker(Struct):
     step_ms: float = 0.0
 
 
-Record = Run | Reading[Any] | Arrival | Dispatch | Outcome | Tick | Worker | PoseMessage | Health
+Record = Run | Reading[Any] | Arrival | Dispatch | Outcome | Tick | Worker | PoseMessage | StateMessage | Health
 
 # By the last part of a topic. A camera's own topics begin with its name: /lidar/pose.
 KINDS: dict[str, Any] = {
     RUN: Run,
     HEALTH: Health,
+    STATE: StateMessage,
     **{name: Reading[kind] for kind, name in AID_TOPICS.items()},  # type: ignore[valid-type]
     "frame": Arrival,
     "request": Dispatch,

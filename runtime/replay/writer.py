@@ -14,7 +14,7 @@ from mcap.writer import CompressionType, Writer
 from edgepose.runtime.replay.records import IMAGE, JPEG, LIBRARY
 from edgepose.runtime.replay.schemas import schema_of
 
-ENVELOPE = struct.Struct("<32sQI")  # before each message in the pipe: its topic, its time and its size
+ENVELOPE = struct.Struct("<48sQI")  # before each message in the pipe: its topic, its time and its size
 
 _SYNC_S = 1.0
 _NICENESS = 10

@@ -57,6 +57,8 @@ class Framing:
             parent_frame=self.parent,
             child_frame=self.child,
             estimator_ms=estimate.timings_ms.get("total") if estimate.pose else None,
+            moved_m=estimate.moved_m if estimate.pose else None,
+            moved_deg=estimate.moved_deg if estimate.pose else None,
         )
         if answer.placed:
             pose, covariance = self.to_child(answer.placed)

@@ -25,6 +25,7 @@ class Ready:
     runs_on: str
     numerics: str
     step_ms: float
+    weights: tuple[str, ...]  # for the log
 
 
 class Beat:
@@ -42,18 +43,17 @@ Note = Task | Ready | Beat | Failed | Result
 class Line:
     """One end of one camera's connection. It has no name, so only our own two processes can write what is unpickled."""
 
-    def __init__(self, socket_fd: int, memory_fd: int) -> None:
-        self.socket, self.pixels = socket.socket(fileno=socket_fd), mmap.mmap(memory_fd, 0)
+    def __init__(self, socket_fd: int, pixels: mmap.mmap) -> None:
+        """Cameras whose frames are worked on in turn have the same `pixels`."""
+        self.socket, self.pixels = socket.socket(fileno=socket_fd), pixels
 
     @staticmethod
-    def open(capacity: int) -> tuple["Line", tuple[int, int]]:
-        """The watchdog's end, and the descriptors for the worker's."""
+    def open(pixels: mmap.mmap) -> tuple["Line", int]:
+        """The watchdog's end, and the descriptor for the worker's."""
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        memory_fd = os.memfd_create("edgepose-frame")
-        os.ftruncate(memory_fd, capacity)
-        line = Line(ours.detach(), memory_fd)
+        line = Line(ours.detach(), pixels)
         line.socket.setblocking(False)
-        return line, (theirs.detach(), memory_fd)
+        return line, theirs.detach()
 
     def send(self, note: Note) -> None:
         self.socket.send(pickle.dumps(note))
@@ -68,3 +68,10 @@ class Line:
     def close(self) -> None:
         self.socket.close()
         self.pixels.close()
+
+
+def share_memory(size: int) -> tuple[mmap.mmap, int]:
+    """With its descriptor, for the worker."""
+    descriptor = os.memfd_create("edgepose-frame")
+    os.ftruncate(descriptor, size)
+    return mmap.mmap(descriptor, 0), descriptor

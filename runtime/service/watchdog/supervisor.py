@@ -3,14 +3,15 @@
 import logging
 import os
 from collections.abc import Sequence
+from itertools import groupby
 
 import zmq
 
 from edgepose.runtime.estimators.request import Result
 from edgepose.runtime.service.cameras import camera_to_json
 from edgepose.runtime.service.child import Child
-from edgepose.runtime.service.config import Config, KeyedError
-from edgepose.runtime.service.protocol.line import Failed, Line, Ready
+from edgepose.runtime.service.config import CABIN, Config, KeyedError
+from edgepose.runtime.service.protocol.line import Failed, Line, Ready, share_memory
 from edgepose.runtime.service.watchdog.camera import LiveCamera
 from edgepose.runtime.service.watchdog.hang import HangTimer
 from edgepose.runtime.service.watchdog.intake import largest_frame_bytes
@@ -48,6 +49,8 @@ class Supervisor:
             camera.finish(note, now)
         elif isinstance(note, Ready):
             log.info("%s is ready on %s, after %.1f s", camera.name, note.runs_on, now - self.child.started_at)
+            for sentence in () if self.has_been_ready else note.weights:
+                log.info("%s: %s", camera.name, sentence)
             self.runs_on[camera.name] = note.runs_on
             if len(self._heard_at) == len(self.cameras):
                 self.has_been_ready, self._heard_at = True, dict.fromkeys(self._heard_at, now)
@@ -71,12 +74,16 @@ class Supervisor:
 
     def _start(self, now: float) -> None:
         arguments, theirs = [self._config.to_json()], list[int]()
-        for camera in self.cameras:
-            line, descriptors = Line.open(largest_frame_bytes(camera.calibration))
-            self._lines[line.socket.fileno()] = line, camera
-            self._poller.register(line.socket.fileno(), zmq.POLLIN)
-            arguments.append(" ".join([camera.name, camera_to_json(camera.calibration), *map(str, descriptors)]))
-            theirs += descriptors
+        for _, group in groupby(self.cameras, lambda camera: camera.name == CABIN):
+            cameras = list(group)
+            pixels, pixels_fd = share_memory(max(largest_frame_bytes(camera.calibration) for camera in cameras))
+            theirs.append(pixels_fd)
+            for camera in cameras:
+                line, socket_fd = Line.open(pixels)
+                self._lines[line.socket.fileno()] = line, camera
+                self._poller.register(line.socket.fileno(), zmq.POLLIN)
+                arguments.append(f"{camera.name} {camera_to_json(camera.calibration)} {socket_fd} {pixels_fd}")
+                theirs.append(socket_fd)
         self.child.start(arguments, theirs, now)
         for descriptor in theirs:
             os.close(descriptor)

@@ -4,32 +4,46 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from importlib.metadata import version
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from edgepose.kernels.geometry.camera import Camera
 from edgepose.runtime.estimators.request import Estimator, Request, Result
 from edgepose.runtime.integrity.estimate import Estimate
 from edgepose.runtime.integrity.status import Reason
-from edgepose.runtime.service.config import Config
+from edgepose.runtime.service.config import CABIN, Config
 from edgepose.runtime.service.protocol.inputs import Frame
 from edgepose.runtime.service.protocol.pixels import decode
+
+if TYPE_CHECKING:
+    from edgepose.runtime.estimators.lidar.localizer import Localizer
 
 
 class Adapter(Estimator, Protocol):
     colour: bool
     step_ms: float  # a first estimate, or zero
 
+    def work_ahead(self, request: Request) -> None:
+        """After the answer to it: what can be done for the next frame before that comes."""
 
-def load_estimator(config: Config, name: str, camera: Camera, beat: Callable[[], None] = lambda: None) -> Adapter:
-    """Loaded and warm. It calls `beat` between the parts of a long task."""
-    if name == "cabin" and config.cabin:
-        from edgepose.runtime.service.worker.cabin import CabinAdapter
 
-        return CabinAdapter(config.cabin, config.networks)
-    from edgepose.runtime.service.worker.road import RoadAdapter
+class Loader:
+    """The road cameras that it loads share one map, with its cache, and one set of networks."""
 
-    assert config.lidar is not None
-    return RoadAdapter(config.lidar, config.networks, camera, beat)
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._sibling: Localizer | None = None
+
+    def load(self, name: str, camera: Camera, beat: Callable[[], None] = lambda: None) -> Adapter:
+        """Warm. It calls `beat` between the parts of a long task."""
+        if name == CABIN and self._config.cabin:
+            from edgepose.runtime.service.worker.cabin import CabinAdapter
+
+            return CabinAdapter(self._config.cabin, self._config.networks)
+        from edgepose.runtime.service.worker.road import RoadAdapter
+
+        adapter = RoadAdapter(self._config, name, camera, self._sibling, beat)
+        self._sibling = adapter.localizer
+        return adapter
 
 
 def measure_frame(adapter: Adapter, frame: Frame, pixels: memoryview, request: Request) -> Result:

@@ -27,3 +27,6 @@ class CabinAdapter:
         estimate = self._locator.locate(image, request.from_scratch)
         evidence = estimate.evidence if isinstance(estimate.evidence, PairEvidence) else PairEvidence()
         return Result(estimate, "bridge" if evidence.links else "cabin", _NETWORK_STEPS if evidence.network else 1.0)
+
+    def work_ahead(self, request: Request) -> None:
+        """All of its work needs the image."""

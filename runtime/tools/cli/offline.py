@@ -20,7 +20,7 @@ from edgepose.runtime.service.cameras import read_cameras
 from edgepose.runtime.service.channels import Framing, make_channel
 from edgepose.runtime.service.config import Config, KeyedError
 from edgepose.runtime.service.protocol.messages import PoseMessage
-from edgepose.runtime.service.worker.adapters import load_estimator, measure_frame, numerics
+from edgepose.runtime.service.worker.adapters import Loader, measure_frame, numerics
 from edgepose.runtime.tools.batch import Result
 from edgepose.runtime.tools.cli.footage import Footage
 from edgepose.runtime.tools.cli.output import explain
@@ -117,7 +117,7 @@ class _Replay:
         return measure
 
     def _load(self) -> tuple[Measure, str]:
-        estimator = load_estimator(self._config, self._name, self.calibration)
+        estimator = Loader(self._config).load(self._name, self.calibration)
 
         def measure(picture: Picture, request: work.Request) -> work.Result:
             assert picture.pixels is not None

@@ -20,21 +20,21 @@ def prepare(config: ConfigArgument) -> None:
     from edgepose.kernels.cache import kernel_folder
     from edgepose.runtime.service.cameras import read_cameras
     from edgepose.runtime.service.config import KeyedError, read_config, under_key
-    from edgepose.runtime.service.worker.adapters import load_estimator
-    from edgepose.runtime.tools.doctor.assets import networks_of
+    from edgepose.runtime.service.worker.adapters import Loader
+    from edgepose.runtime.service.worker.networks import networks_of
 
     settings = read_config(config)
     for file in kernel_folder().damaged():  # Those that this service does not need would otherwise stay.
         with blame(file):
             file.unlink(missing_ok=True)
     with blame(config, KeyedError):
-        cameras = read_cameras(settings)
+        cameras, loader = read_cameras(settings), Loader(settings)
         with under_key("networks"):
             for name, network in networks_of(settings):
                 _build_engines(name, network, settings.networks)
         for name, camera in cameras.items():
             start = time.monotonic()
-            estimator = load_estimator(settings, name, camera)
+            estimator = loader.load(name, camera)
             if fault := kernel_folder().fault:
                 raise EdgeposeError(f"{fault}; make room there, or set NUMBA_CACHE_DIR to another folder")
             print(f"{name} is ready on {estimator.runs_on}, after {time.monotonic() - start:.1f} s")

@@ -64,6 +64,8 @@ def _detail_lines(results: Sequence[Result]) -> bytes:
             "position": pose and pose.position,
             "orientation": pose and pose.quaternion,
             "covariance": covariance,
+            "moved_m": estimate.pose and estimate.moved_m,
+            "moved_deg": estimate.pose and estimate.moved_deg,
             "evidence": estimate.evidence,
             "timings_ms": estimate.timings_ms,
         }

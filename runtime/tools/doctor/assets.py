@@ -16,6 +16,7 @@ from edgepose.models.provider import Provider
 from edgepose.models.session import installed_providers
 from edgepose.runtime.service.cameras import read_cameras
 from edgepose.runtime.service.config import Config, Networks
+from edgepose.runtime.service.worker.networks import networks_of, pair_folders
 from edgepose.runtime.tools.doctor.board import is_jetson
 from edgepose.runtime.tools.doctor.finding import Finding, Level
 
@@ -51,21 +52,8 @@ def _providers(wanted: Provider) -> Finding:
     return Finding("providers", "ok", found)
 
 
-def networks_of(config: Config) -> Iterator[tuple[str, Network]]:
-    """Those that its service loads, each with a name."""
-    if config.lidar:
-        yield "matcher", matcher_graphs(config.lidar.model)
-    for folder in _pair_folders(config):
-        yield "pair network", pair_graphs(folder)
-
-
-def _pair_folders(config: Config) -> set[Path | None]:
-    lidar, cabin = config.lidar, config.cabin
-    return ({cabin.model} if cabin else set()) | ({lidar.keyframes_model} if lidar and lidar.keyframes else set())
-
-
 def _kernels(config: Config) -> Finding:
-    folder, needed = kernel_folder(), ["lidar"] * bool(config.lidar) + ["pair"] * bool(_pair_folders(config))
+    folder, needed = kernel_folder(), ["lidar"] * bool(config.lidar) + ["pair"] * bool(pair_folders(config))
     names = folder.names()
     is_warm = names and all(any(name.startswith(f"edgepose.kernels.{each}.") for name in names) for each in needed)
     existing = next(path for path in (folder.path, *folder.path.absolute().parents) if os.access(path, os.F_OK))
@@ -82,7 +70,7 @@ def _kernels(config: Config) -> Finding:
 
 
 def _models(config: Config) -> Iterator[Finding]:
-    if not has_backbone() and (_pair_folders(config) or not config.lidar):
+    if not has_backbone() and (pair_folders(config) or not config.lidar):
         level: Level = "fault" if config.cameras else "warning"
         yield Finding("backbone", level, "missing, and only LiDAR works without it", "Run `edgepose models fetch`.")
     if not config.cameras:
