@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from shutil import copyfile
 from tempfile import TemporaryDirectory
 
 from edgepose.kernels.arrays import Image
@@ -76,15 +77,14 @@ def write_drive(
 
 
 def write_rig(stem: Path, clouds: Iterable[Cloud], views: Mapping[str, View], vehicle: Trajectory) -> None:
-    """The folders share one map file, by hard links. An image is left out if the vehicle has no pose for it."""
-    folders = [stem.with_name(f"{stem.name}.{name}") for name in views]
+    """A view with no name is written as `stem` itself. An image is left out if the vehicle has no pose for it."""
+    folders = [stem.with_name(f"{stem.name}.{name}") if name else stem for name in views]
     build_map(clouds, folders[0] / "map")
     for folder, view in zip(folders, views.values(), strict=True):
         write_poses(folder / MOUNT, {0.0: view.vehicle_from_camera})
         write_poses(folder / VEHICLE, vehicle.poses)
         if folder != folders[0]:
-            (folder / "map").unlink(missing_ok=True)
-            (folder / "map").hardlink_to(folders[0] / "map")
+            copyfile(folders[0] / "map", folder / "map")
         posed = ((stamp, image, vehicle.between(round(stamp, 3))) for stamp, image in view.shots)
         frames = ((stamp, image, pose @ view.vehicle_from_camera) for stamp, image, pose in posed if pose)
         write_frames(folder, view.camera, frames)

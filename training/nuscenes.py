@@ -1,4 +1,4 @@
-"""Turns a nuScenes scene, kept as an XVIZ log, into a rig's drives."""
+"""Turns a nuScenes scene, kept as an XVIZ log, into a capture."""
 
 import json
 from collections.abc import Sequence
@@ -12,9 +12,10 @@ from edgepose.kernels.arrays import Floats
 from edgepose.kernels.clouds.cloud import Sweep
 from edgepose.kernels.geometry.camera import Camera
 from edgepose.kernels.geometry.pose import Pose
-from edgepose.maps.build.sweep_merging import in_range, static_clouds
-from edgepose.maps.drive import View, write_rig
+from edgepose.maps.build.sweep_merging import in_range
+from edgepose.maps.drive import View
 from edgepose.maps.readers.pose_file import Trajectory
+from edgepose.training.capture import Capture
 from edgepose.training.xviz import Update, read_updates
 
 _CAMERAS = ("front", "front_left", "front_right", "back", "back_left", "back_right")
@@ -23,16 +24,14 @@ _SWEEP_S, _TRIGGER_LAG_S = 0.05, 0.002
 _VOXEL_M, _PAIRING_M, _NEIGHBOURS, _PASSES = 0.2, 0.4, 6, 2
 
 
-def convert_nuscenes(out: Path, log: Path, tables: Path) -> None:
-    """As `out.front` and so on. `tables` is a folder with `sensor.json` and `calibrated_sensor.json`."""
+def nuscenes_capture(log: Path, tables: Path) -> Capture:
+    """`tables` is a folder with `sensor.json` and `calibrated_sensor.json`."""
     updates, sensors = read_updates(log), _first_calibrations(tables)
-    keyframes = [(update, update.sweep) for update in updates if update.sweep]
+    keyframes, sweeps = [each for each in updates if each.sweep], [each.sweep for each in updates if each.sweep]
     vehicle_from_lidar = _mount(sensors["lidar_top"])
-    flat = {update.stamp: update.map_from_vehicle for update in updates}
-    vehicle = _registered(flat, [sweep for _, sweep in keyframes], vehicle_from_lidar)
-    lidar = Trajectory({stamp: pose @ vehicle_from_lidar for stamp, pose in vehicle.poses.items()})
-    views = {name: _view(name, sensors[f"cam_{name}"], [update for update, _ in keyframes]) for name in _CAMERAS}
-    write_rig(out, static_clouds((sweep for _, sweep in keyframes), lidar), views, vehicle)
+    vehicle = _registered({each.stamp: each.map_from_vehicle for each in updates}, sweeps, vehicle_from_lidar)
+    views = {name: _view(name, sensors[f"cam_{name}"], keyframes) for name in _CAMERAS}
+    return Capture(vehicle, vehicle_from_lidar, sweeps, views)
 
 
 def _first_calibrations(tables: Path) -> dict[str, Any]:
@@ -50,7 +49,7 @@ def _view(name: str, calibration: Any, keyframes: Sequence[Update]) -> View:
     (fx, _, cx), (_, fy, cy), _ = calibration["camera_intrinsic"]
     mount = _mount(calibration)
     early_s = (mount.heading - np.pi / 2) % (2 * np.pi) / (2 * np.pi) * _SWEEP_S - _TRIGGER_LAG_S
-    shots = ((update.stamp - early_s, update.image(f"cam_{name}")) for update in keyframes)
+    shots = [(update.stamp - early_s, update.image(f"cam_{name}")) for update in keyframes]
     return View(Camera(*_FULL_SIZE, fx, fy, cx, cy).scaled(_KEPT_SCALE), mount, shots)
 
 

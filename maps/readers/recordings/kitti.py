@@ -1,6 +1,7 @@
 """KITTI's synchronised raw drives, and its odometry sequences."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -21,10 +22,14 @@ SWEEP_S = 0.1
 
 
 def read_sweep(path: Path, stamp: float, skewed: bool) -> Sweep:
-    """A `skewed` one turns clockwise, and faces forward at its stamp."""
     cloud = next(read_cloud(path))
-    delays_s = np.arctan2(cloud.points[:, 1], cloud.points[:, 0]) * (-SWEEP_S / 2 / np.pi) if skewed else None
-    return Sweep(stamp, cloud.points, cloud.intensity, delays_s)
+    sweep = Sweep(stamp, cloud.points, cloud.intensity)
+    return with_skew(sweep) if skewed else sweep
+
+
+def with_skew(sweep: Sweep) -> Sweep:
+    """A raw sweep turns clockwise, and faces forward at its stamp."""
+    return replace(sweep, delays_s=np.arctan2(sweep.points[:, 1], sweep.points[:, 0]) * (-SWEEP_S / 2 / np.pi))
 
 
 def _stamped(folder: Path, pattern: str, stamps: Sequence[float]) -> dict[float, Path]:
