@@ -1,13 +1,18 @@
 """How far estimated poses are from the truth."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
+from edgepose.kernels.arrays import Floats
 from edgepose.kernels.geometry.pose import Pose
 
 WRONG_M, WRONG_DEG = 1.0, 5.0
+CHI_SQUARED_95 = 12.592  # with six degrees of freedom
+_LEAST_STEP_M = 0.02
+_LEAST_ALONG = 0.9  # of the unit steps' median, on the level
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,20 @@ class Spread:
 
 
 @dataclass(frozen=True)
+class Protection:
+    """Of the poses that stated a `protection_m`."""
+
+    poses: int
+    exceeded: int
+    median_m: float
+
+    @staticmethod
+    def of(errors_and_levels_m: Iterable[tuple[float, float]]) -> "Protection | None":
+        errors, levels = np.reshape(list(errors_and_levels_m), (-1, 2)).T
+        return Protection(len(levels), int(np.sum(errors > levels)), float(np.median(levels))) if len(levels) else None
+
+
+@dataclass(frozen=True)
 class Accuracy:
     frames: int
     valid: int
@@ -33,18 +52,57 @@ class Accuracy:
     translation_m: Spread
     rotation_deg: Spread
     rotation_without_mount_deg: Spread  # after one constant turn of the camera is removed
+    # These four are None unless the truth moves as a vehicle does.
+    sideways_m: Spread | None = None
+    along_m: Spread | None = None
+    along_offset_m: float | None = None  # the median error along the road; positive is ahead
+    translation_without_offset_m: Spread | None = None
+    protection: Protection | None = None
 
 
 def evaluate(estimates: Sequence[Pose | None], truths: Sequence[Pose], wrong_m: float = WRONG_M) -> Accuracy:
-    """None is a refused frame, which counts as a failure in every percentile."""
+    """In time order. None is a refused frame, which counts as a failure in every percentile."""
     pairs = [(truth, pose) for truth, pose in zip(truths, estimates, strict=True) if pose is not None]
+
+    def spread(errors: Floats) -> Spread:
+        return Spread.of(np.abs(errors).tolist(), len(truths) - len(pairs))
+
     steps = np.reshape([Pose.identity().step_to(truth.inverse() @ pose) for truth, pose in pairs], (-1, 6))
-    turns = np.degrees(steps[:, 3:])
+    shifts, turns = steps[:, :3], np.degrees(steps[:, 3:])
     mount = np.median(turns, axis=0) if pairs else np.zeros(3)
-    metres, degrees, rest = (np.linalg.norm(part, axis=1) for part in (steps[:, :3], turns, turns - mount))
+    metres, degrees, rest = (np.linalg.norm(part, axis=1) for part in (shifts, turns, turns - mount))
     wrong = int(np.count_nonzero((metres > wrong_m) | (degrees > WRONG_DEG)))
-    spreads = (Spread.of(errors.tolist(), len(truths) - len(pairs)) for errors in (metres, degrees, rest))
-    return Accuracy(len(truths), len(pairs), len(pairs) / max(len(truths), 1), wrong, *spreads)
+    share = len(pairs) / max(len(truths), 1)
+    accuracy = Accuracy(len(truths), len(pairs), share, wrong, spread(metres), spread(degrees), spread(rest))
+    if (axes := road_axes(truths)) is None:
+        return accuracy
+    along, sideways, _ = axes @ shifts.T
+    offset_m = float(np.median(along)) if pairs else 0.0
+    return replace(
+        accuracy,
+        sideways_m=spread(sideways),
+        along_m=spread(along),
+        along_offset_m=offset_m,
+        translation_without_offset_m=spread(np.linalg.norm(shifts - offset_m * axes[0], axis=1)),
+    )
+
+
+def road_axes(path: Sequence[Pose]) -> Floats | None:
+    """Forward, left and up, as rows, in the frame of a body that drives along `path`. None if it does not drive.
+
+    They are fixed to the body, so they hold for a camera that looks aside, at a standstill, and over gaps in the path.
+    """
+    steps = np.reshape([(b.position - a.position) @ (a.rotation + b.rotation) / 2 for a, b in pairwise(path)], (-1, 3))
+    lengths = np.linalg.norm(steps, axis=1, keepdims=True)
+    moving = lengths[:, 0] > _LEAST_STEP_M
+    if not moving.any():
+        return None
+    forward = np.median(steps[moving] / lengths[moving], axis=0)
+    left = np.cross(np.mean([pose.rotation[2] for pose in path], axis=0), forward)
+    if np.linalg.norm(left) < _LEAST_ALONG:
+        return None
+    forward, left = forward / np.linalg.norm(forward), left / np.linalg.norm(left)
+    return np.array([forward, left, np.cross(forward, left)])
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -20,7 +21,7 @@ def evaluate(
         Path | None, Argument(help="True poses. A stamp that POSES lacks is a refused frame. A run needs none.")
     ] = None,
     images: Annotated[Path | None, Option(help="Count these images' stamps, and not those of TRUTH.")] = None,
-    details: Annotated[Path | None, Option(help="The run's --details, for its stamps, covariances and times.")] = None,
+    details: Annotated[Path | None, Option(help="The run's --details, for its stamps, bounds and times.")] = None,
     report: Annotated[Path | None, Option(help="An HTML page to write.")] = None,
     map: Annotated[Path | None, Option(help="To draw in the report.")] = None,
     camera: OptionalCameraOption = None,
@@ -65,6 +66,7 @@ def evaluate(
         rows = {"Valid frames": f"{valid} of {len(frames)} ({valid / len(frames):.0%})"}
     else:
         summary = evaluation.evaluate([frame.pose for frame in frames], [f.truth for f in frames if f.truth])
+        summary = replace(summary, protection=evaluation.Protection.of(filter(None, (f.protected for f in frames))))
         rows = accuracy_rows(summary)
     if report:
         from edgepose.maps.store.lidar_map import LidarMap

@@ -42,19 +42,27 @@ def to_json(value: Any) -> str:
 def print_table(columns: Mapping[str, Mapping[str, str]]) -> None:
     """Each column has a title, and a value for each row's name."""
     table = Table("", *columns, box=box.SIMPLE_HEAD)
-    for name in next(iter(columns.values())):
-        table.add_row(name, *(column[name] for column in columns.values()))
+    for name in dict.fromkeys(name for column in columns.values() for name in column):
+        table.add_row(name, *(column.get(name, "-") for column in columns.values()))
     console().print(table, soft_wrap=False)
 
 
 def accuracy_rows(accuracy: Accuracy) -> dict[str, str]:
-    return {
+    rows = {
         "Valid frames": f"{accuracy.valid} of {accuracy.frames} ({accuracy.valid_share:.0%})",
         "Valid but over 1 m or 5 deg off": str(accuracy.wrong),
         "Position, median / 95 % (m)": _spread(accuracy.translation_m),
-        "Rotation, median / 95 % (deg)": _spread(accuracy.rotation_deg),
-        "  without a constant offset": _spread(accuracy.rotation_without_mount_deg),
     }
+    if accuracy.sideways_m and accuracy.along_m and accuracy.translation_without_offset_m:
+        rows["  sideways"], rows["  along the road"] = _spread(accuracy.sideways_m), _spread(accuracy.along_m)
+        rows["  without an offset along it"] = _spread(accuracy.translation_without_offset_m)
+        rows["  that offset (m)"] = f"{accuracy.along_offset_m:+.3f}"
+    rows["Rotation, median / 95 % (deg)"] = _spread(accuracy.rotation_deg)
+    rows["  without a constant offset"] = _spread(accuracy.rotation_without_mount_deg)
+    if protection := accuracy.protection:
+        rows["Errors beyond protection_m"] = f"{protection.exceeded} of {protection.poses}"
+        rows["Median protection_m"] = f"{protection.median_m:.3f}"
+    return rows
 
 
 def _spread(spread: Spread) -> str:

@@ -22,6 +22,8 @@ class Detail(Struct):
     reason: str | None = None
     covariance: Annotated[list[_Row], Meta(min_length=6, max_length=6)] | None = None
     timings_ms: dict[str, float] = {}
+    position: tuple[float, float, float] | None = None
+    protection_m: float | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,16 @@ class Judged:
             return np.nan, np.nan
         sigmas = Sigmas.of(np.array(self.detail.covariance))
         return 3 * sigmas.position_m, np.degrees(3 * sigmas.turn_rad)
+
+    @property
+    def protected(self) -> tuple[float, float] | None:
+        """The error of the position, measured or predicted, and the protection level that was stated for it."""
+        if not (self.truth and self.detail and self.detail.protection_m is not None):
+            return None
+        position = self.pose.position if self.pose else self.detail.position
+        if position is None:
+            return None
+        return float(np.linalg.norm(position - self.truth.position)), self.detail.protection_m
 
     @property
     def time_ms(self) -> float:

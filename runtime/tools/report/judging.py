@@ -54,4 +54,7 @@ def _turn_between(pairs: list[tuple[Pose, Pose]], mount: Pose) -> float:
 def _judged(said: Said, truth: Pose | None, mount: Pose | None) -> Judged:
     message, stamp = said.message, said.message.capture_ns / 1e9
     covariance = np.reshape(message.covariance, (6, 6)).tolist() if said.pose and message.covariance else None
-    return Judged(stamp, truth, said.pose, Detail(stamp, message.reason, covariance, {"total": said.latency_ms}), mount)
+    detail = Detail(
+        stamp, message.reason, covariance, {"total": said.latency_ms}, message.position, message.protection_m
+    )
+    return Judged(stamp, truth, said.pose, detail, mount)

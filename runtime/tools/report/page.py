@@ -51,6 +51,11 @@ def page(
         parts += _map_fit(log, lidar_map)
     heading = "Errors" if frames[0].truth else "Uncertainty"
     parts += [f"<h2>{heading}</h2>", _image(plots.errors(frames), "png", "Each frame's error and covariance")]
+    if any(frame.protected for frame in frames):
+        parts += [
+            "<h2>Integrity</h2>",
+            _image(plots.stanford(frames), "png", "Each error against its protection level"),
+        ]
     if times_ms:
         parts += ["<h2>Latency</h2>", _image(plots.latencies(frames), "png", "Each frame's time")]
     else:

@@ -9,13 +9,14 @@ from matplotlib.figure import Figure
 
 from edgepose.kernels.arrays import Floats
 from edgepose.maps.store.lidar_map import LidarMap
-from edgepose.runtime.integrity.lidar import MIN_SCORE
+from edgepose.runtime.tools.evaluation import WRONG_M
 from edgepose.runtime.tools.report.frames import Judged
 from edgepose.runtime.tools.report.recorded import MapFit
 
 _MAP_POINTS, _MARGIN_M = 300_000, 20.0
 _OURS, _REFUSED, _BOUND = "#0b5cad", "#d1342f", "#c9def2"
 _WIDTH_IN = 10
+_LEAST_M = 0.01  # on a logarithmic axis
 
 
 def trajectory(frames: Sequence[Judged], lidar_map: LidarMap | None) -> bytes:
@@ -36,7 +37,7 @@ def map_fit(fits: Sequence[MapFit], lidar_map: LidarMap | None) -> bytes:
     figure, axes, origin = _from_above(positions[~misfits], lidar_map)
     x, y, _ = (positions - origin).T
     scores = np.array([fit.score for fit in fits])
-    dots = axes.scatter(x[~misfits], y[~misfits], 16, scores[~misfits], vmin=MIN_SCORE)
+    dots = axes.scatter(x[~misfits], y[~misfits], 16, scores[~misfits])
     axes.plot(x[misfits], y[misfits], "x", color=_REFUSED, label="does not fit")
     figure.colorbar(dots, label="Score of a measured frame")
     axes.legend()
@@ -69,6 +70,32 @@ def errors(frames: Sequence[Judged]) -> bytes:
         axes.set(ylabel=("Position (m)", "Rotation (deg)")[column], ylim=(0, None))
     axes.set_xlabel("Time (s)")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
+    return _png(figure)
+
+
+def stanford(frames: Sequence[Judged]) -> bytes:
+    """Error against protection level, with `WRONG_M` as the alert limit. Below the diagonal, the bound failed."""
+    points = np.array([(*frame.protected, frame.pose is not None) for frame in frames if frame.protected])
+    points[:, :2] = np.maximum(points[:, :2], _LEAST_M)
+    error, level, is_measured = points.T
+    low, limit, high = _LEAST_M, WRONG_M, max(10 * WRONG_M, 1.5 * points[:, :2].max())
+    is_bounded, is_usable, is_wrong = error <= level, level <= limit, error > limit
+    regions = (
+        ("nominal", "#dff0d8", is_bounded & is_usable, [low, limit, low], [low, limit, limit]),
+        ("unavailable", "#eceff3", is_bounded & ~is_usable, [low, limit, high, low], [limit, limit, high, high]),
+        ("misleading", "#fde9c4", ~is_bounded & is_usable & ~is_wrong, [low, limit, limit], [low, limit, low]),
+        ("unavailable and misleading", "#f8d3a8", ~is_bounded & ~is_usable, [limit, high, high], [limit, high, limit]),
+        ("hazardous", "#f5b7b5", is_usable & is_wrong, [limit, limit, high, high], [low, limit, limit, low]),
+    )
+    figure = Figure((_WIDTH_IN, 5.5), layout="constrained")
+    axes = figure.subplots()
+    for name, colour, inside, *corners in regions:
+        axes.fill(*corners, color=colour, label=f"{name}: {inside.sum()}")
+    axes.plot(*points[is_measured == 1, :2].T, ".", color=_OURS, clip_on=False, label="measured")
+    axes.plot(*points[is_measured == 0, :2].T, "+", color="#333", clip_on=False, label="predicted")
+    axes.set(xscale="log", yscale="log", xlim=(low, high), ylim=(low, high), aspect="equal")
+    axes.set(xlabel="Position error (m)", ylabel="protection_m")
+    axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False, title=f"Alert limit: {limit:g} m")
     return _png(figure)
 
 
