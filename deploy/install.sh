@@ -75,6 +75,7 @@ if [[ -z $root ]]; then
     for group in video render; do groupadd --force --system "$group"; done
     usermod --append --groups video,render edgepose
     chown -R edgepose: "$cache"
+    install -d -o edgepose -g edgepose -m 750 /var/lib/edgepose-state
     if [[ -d /run/systemd/system ]]; then systemctl daemon-reload; fi
 fi
 echo "Installed in $root/opt/edgepose. Edit $root/etc/edgepose/edgepose.toml, then go on with Jetson.md."

@@ -51,6 +51,8 @@ class Run(Struct):
     config: dict[str, Any]
     cameras: dict[str, Camera]
     mount: Place | None  # vehicle_from_camera, if the road camera's messages give the vehicle's pose
+    further_mounts: dict[str, Place] = {}  # of a rig's other cameras
+    last_pose: Place | None = None  # the vehicle's, as it was kept from the run before
 
 
 class Reading(Struct, Generic[Message]):

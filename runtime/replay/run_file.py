@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mcap.exceptions import McapError
+from mcap.reader import SeekingReader
 from mcap.records import Channel, Footer, Header, Message
 from mcap.stream_reader import CRCValidationError, StreamReader
 from msgspec import json
@@ -63,6 +64,17 @@ class RunFile:
                     if isinstance(record, Arrival) and image:
                         pixels, image = memoryview(image)[len(image_prefix(record.frame, 0)[1]) :], b""
                     yield Entry(name or None, record, pixels)
+
+    def image_count(self, camera: str) -> int:
+        """From the file's summary. One that was cut short has none, and is read through."""
+        topics = f"/{camera}/{IMAGE}", f"/{camera}/{JPEG}"
+        with blame(self.path), self.path.open("rb") as file, suppress(*_BROKEN, ValueError):
+            summary = SeekingReader(file, record_size_limit=_MAX_RECORD_BYTES).get_summary()
+            if summary and summary.statistics:
+                counts = summary.statistics.channel_message_counts
+                return sum(counts.get(each.id, 0) for each in summary.channels.values() if each.topic in topics)
+        with blame(self.path):
+            return sum(topic in topics for topic, _ in self._messages())
 
     def _messages(self) -> Iterator[tuple[str, bytes]]:
         """A chunk that is cut or fails its checksum ends them: a power loss leaves either."""

@@ -1,7 +1,7 @@
 """A recorded run's images and readings, for every command that takes a recording."""
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from edgepose.maps.readers.image_files import check_size
 from edgepose.maps.readers.recordings.recording import Choice, Recording, Shot, Size
 from edgepose.runtime.replay.records import Arrival, Reading
 from edgepose.runtime.replay.run_file import RunFile, is_run
+from edgepose.runtime.service.config import LIDAR
 from edgepose.runtime.service.protocol.inputs import Aid, Frame
 from edgepose.runtime.service.protocol.pixels import decode
 
@@ -31,15 +32,15 @@ class RunFootage(Recording):
     def __init__(self, path: Path, choice: Choice) -> None:
         super().__init__(path, choice)
         self.file = RunFile(path)
-        self.name = self.choose(self.streams(), choice.camera, "camera", "--stream", ["lidar"])
-
-    @cached_property
-    def _count(self) -> int:
-        return sum(1 for _ in self.frames())
+        self.name = self.choose(self.streams(), choice.camera, "camera", "--stream", [LIDAR])
 
     @property
     def frame_count(self) -> int:
-        return self._count
+        return self.file.image_count(self.name)
+
+    @property
+    def stream(self) -> str:
+        return self.name
 
     def streams(self) -> list[str]:
         return sorted(self.file.run.cameras)
@@ -53,7 +54,9 @@ class RunFootage(Recording):
         return self.file.run.cameras[self.name]
 
     def vehicle_from_camera(self) -> Pose | None:
-        return self.file.run.mount.pose if self.file.run.mount and self.name == "lidar" else None
+        run = self.file.run
+        mount = run.mount if self.name == LIDAR else run.further_mounts.get(self.name)
+        return mount.pose if mount else None
 
     def messages(self) -> Iterator[tuple[float, Aid]]:
         """The vehicle's, as they were sent."""

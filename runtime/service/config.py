@@ -29,7 +29,8 @@ MAX_ROAD_CAMERAS, MAX_NAME_LENGTH = 8, 32
 LIDAR, CABIN = "lidar", "cabin"  # the cameras that have a table of their own
 _SENSORS = ("gnss", "odometry", "imu", "keyframes")  # `health` lists them beside the cameras
 _CHOICES: dict[str, type[Enum]] = {"clock": Clock, "precision": Precision, "provider": Provider}
-_Rate = Annotated[float, Meta(ge=1, le=120)]
+RATES_HZ, HEIGHTS_M = (1, 120), (0.1, 6)
+_Rate = Annotated[float, Meta(ge=RATES_HZ[0], le=RATES_HZ[1])]
 _Offset = Annotated[float, Meta(ge=-30, le=30)]
 _Endpoints = Annotated[list[str], Meta(min_length=1, max_length=8)]
 
@@ -107,6 +108,7 @@ class Gnss(Table, frozen=True):
 class RoadCamera(CameraTable, frozen=True, kw_only=True):
     camera: Path
     mount: Placement | None = None  # vehicle_from_camera
+    stream: str | None = None  # which of a recording's cameras `replay` sends as this one
     time_offset_ms: Annotated[float, Meta(ge=-500, le=500)] = 0.0  # by which its stamps are late
     readout_ms: Annotated[float, Meta(ge=-100, le=100)] = 0.0  # of a rolling shutter, from the top row to the bottom
 
@@ -116,7 +118,7 @@ class Lidar(RoadCamera, frozen=True, kw_only=True):
 
     map: Path
     model: Path | None = None
-    height_m: Annotated[float, Meta(ge=0.1, le=6)] = 1.65  # of the camera, above the road
+    height_m: Annotated[float, Meta(ge=HEIGHTS_M[0], le=HEIGHTS_M[1])] = 1.65  # of the camera, above the road
     start: StartPlacement | None = None
     last_pose: Path | None = None
     keyframes: Path | None = None
@@ -193,6 +195,8 @@ def read_config(path: Path) -> Config:
             for name, table in further.items():
                 _converted(table, RoadCamera, path, f"cameras.{name}")
         config = _converted(fields, Config, path)
+        if config.lidar and config.lidar.last_pose and config.lidar.last_pose.resolve() == path.resolve():
+            raise KeyedError("lidar.last_pose: is this config, which would be overwritten")
         check_config(config)
     return config
 
@@ -249,6 +253,11 @@ def _check_rig(config: Config) -> None:
     for name in config.further:
         if fault := name_fault(name):
             raise KeyedError(f"cameras.{name}: {fault}")
+    if config.lidar and (kept := config.lidar.last_pose):
+        tables = (*config.cameras.values(), config.sockets)
+        named = [value for table in tables for value in msgspec.structs.astuple(table) if isinstance(value, Path)]
+        if [path.resolve() for path in named].count(kept.resolve()) > 1:
+            raise KeyedError(f"lidar.last_pose: another key names {kept}, which would be overwritten")
     for name, table in config.road.items():
         if config.further and table.mount is None:
             raise KeyedError(f"{table_of(name)}.mount: is missing, and each of several road cameras needs one")

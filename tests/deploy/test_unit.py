@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -28,6 +29,12 @@ def test_an_install_that_fails_leaves_the_old_one(tmp_path):
 
 def test_the_sockets_folder_outlives_the_service():
     assert "RuntimeDirectoryPreserve=yes" in (DEPLOY / "edgepose.service").read_text().splitlines()
+
+
+def test_the_unit_and_the_container_can_write_the_samples_last_pose():
+    folder = Path(re.search('^last_pose = "(.*)"', (DEPLOY / "edgepose.toml").read_text(), re.MULTILINE)[1]).parent
+    assert f"StateDirectory={folder.relative_to('/var/lib')}" in (DEPLOY / "edgepose.service").read_text().splitlines()
+    assert f"VOLUME {folder}" in (DEPLOY / "Containerfile").read_text().splitlines()
 
 
 MOCK_TOOL = """#!/bin/sh

@@ -10,6 +10,7 @@ from edgepose.maps.readers.recordings.image_folder import ImageFolder
 from edgepose.maps.readers.recordings.kitti import KittiOdometry, KittiRaw
 from edgepose.maps.readers.recordings.recording import Choice as Choice
 from edgepose.maps.readers.recordings.recording import Recording
+from edgepose.maps.readers.recordings.rig_folders import RigFolders
 
 _BAG_SUFFIXES = (".bag", ".mcap", ".db3")
 
@@ -28,7 +29,7 @@ def find_recording(path: Path, choice: Choice) -> Recording | None:
 def open_recording(source: str | PathLike[str], stream: str | None = None) -> Recording:
     """Or a plain folder of images. `stream` names the camera, if there are several."""
     path, choice = Path(source), Choice(stream)
-    return find_recording(path, choice) or ImageFolder(path, choice)
+    return find_recording(path, choice) or (RigFolders if RigFolders.is_in(path) else ImageFolder)(path, choice)
 
 
 def _bag_parts(path: Path) -> list[Path]:

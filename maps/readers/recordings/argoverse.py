@@ -30,7 +30,7 @@ class Argoverse(Recording):
 
     @cached_property
     def image_files(self) -> Mapping[float, Path]:
-        return self._files(self._stream, "*.jpg") if self.streams() else {}
+        return self._files(self.stream, "*.jpg") if self.streams() else {}
 
     @property
     def sweep_count(self) -> int:
@@ -68,7 +68,7 @@ class Argoverse(Recording):
         return Trajectory(poses) if poses else None
 
     @property
-    def _stream(self) -> str:
+    def stream(self) -> str:
         return self.choose(
             self.streams(), self.choice.camera, "camera", "--stream", ["ring_front_center", "stereo_front_left"]
         )
@@ -79,7 +79,7 @@ class Argoverse(Recording):
 
     @property
     def _lens(self) -> Any:
-        return next(entry["value"] for entry in self._rig["camera_data_"] if entry["key"].endswith(self._stream))
+        return next(entry["value"] for entry in self._rig["camera_data_"] if entry["key"].endswith(self.stream))
 
     def _files(self, folder: str, pattern: str) -> dict[float, Path]:
         named = ((path.stem.rpartition("_")[2], path) for path in (self.path / folder).glob(pattern))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from edgepose.errors import EdgeposeError
-from edgepose.kernels.arrays import Image
+from edgepose.kernels.arrays import Floats, Image
 from edgepose.kernels.clouds.cloud import Sweep
 from edgepose.kernels.geometry.camera import Camera
 from edgepose.kernels.geometry.pose import Pose
@@ -41,6 +41,10 @@ class Bag(Recording):
 
     def streams(self) -> list[str]:
         return self._topics.of_type(*ros.IMAGES)
+
+    @property
+    def stream(self) -> str:
+        return self._camera.topic
 
     def frames(self, size: Size | None = None) -> Iterator[Shot]:
         last, skipped, topic, has_told = -1.0, 0, self._camera.topic, False
@@ -93,6 +97,11 @@ class Bag(Recording):
 
     def vehicle_from_camera(self) -> Pose | None:
         return self._camera.mounted_in(_VEHICLE) if self.streams() else None
+
+    def antenna(self) -> Floats | None:
+        topics = self._topics.of_type("NavSatFix")
+        mount = self._topics.between(_VEHICLE, self._topics.frame(topics[0])) if topics else None
+        return mount.position if mount else None
 
     def fixes(self) -> Iterator[GnssFix]:
         for topic in self._topics.of_type("NavSatFix")[:1]:

@@ -52,7 +52,7 @@ class _Kitti(Recording):
         raise NotImplementedError
 
     @property
-    def _stream(self) -> str:
+    def stream(self) -> str:
         return self.choose(
             self.streams(), self.choice.camera, "camera", "--stream", ["image_02", "image_2", "image_00", "image_0"]
         )
@@ -65,11 +65,11 @@ class _Kitti(Recording):
         return sorted(path.name for path in self.path.glob("image_*[0-3]") if path.is_dir())
 
     def camera(self) -> Camera:
-        return read_camera(f"{self._calibration[0]}:{self._PROJECTION}{self._stream[-1]}", self.image_size())
+        return read_camera(f"{self._calibration[0]}:{self._PROJECTION}{self.stream[-1]}", self.image_size())
 
     def lidar_from_camera(self) -> Pose:
         try:
-            return lidar_from_camera(read_matrices(self._calibration), self._PROJECTION + self._stream[-1])
+            return lidar_from_camera(read_matrices(self._calibration), self._PROJECTION + self.stream[-1])
         except (KeyError, ValueError) as error:
             raise EdgeposeError(f"{self._calibration[-1]}: does not place the LiDAR ({error})") from error
 
@@ -91,7 +91,7 @@ class KittiRaw(_Kitti):
 
     @cached_property
     def image_files(self) -> Mapping[float, Path]:
-        return self._files(self._stream, "*.png") if self.streams() else {}
+        return self._files(self.stream, "*.png") if self.streams() else {}
 
     @cached_property
     def _sweep_files(self) -> Mapping[float, Path]:
@@ -146,7 +146,7 @@ class KittiOdometry(_Kitti):
 
     @cached_property
     def image_files(self) -> Mapping[float, Path]:
-        return _stamped(self.path / self._stream, "*.png", self._stamps) if self.streams() else {}
+        return _stamped(self.path / self.stream, "*.png", self._stamps) if self.streams() else {}
 
     @cached_property
     def _sweep_files(self) -> Mapping[float, Path]:

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from edgepose.errors import EdgeposeError
-from edgepose.kernels.arrays import Image
+from edgepose.kernels.arrays import Floats, Image
 from edgepose.kernels.clouds.cloud import Sweep
 from edgepose.kernels.geometry.camera import Camera
 from edgepose.kernels.geometry.pose import Pose
@@ -75,6 +75,11 @@ class Recording:
         """The names of its cameras."""
         return []
 
+    @property
+    def stream(self) -> str | None:
+        """The one that was chosen."""
+        return None
+
     def frames(self, size: Size | None = None) -> Iterator[Shot]:
         """In time order. An image of another `size` is an error."""
         return ((stamp, partial(read_image, path, size)) for stamp, path in self.image_files.items())
@@ -106,6 +111,10 @@ class Recording:
             return self.vehicle_from_lidar() @ self.lidar_from_camera()
         except EdgeposeError:
             return None
+
+    def antenna(self) -> Floats | None:
+        """Where the fixes are taken, in the vehicle's frame."""
+        return None
 
     def fixes(self) -> Iterator[GnssFix]:
         return iter(())

@@ -10,6 +10,7 @@ from edgepose.runtime.tools.cli import (
     bench,
     cabin,
     calibrate,
+    configure,
     demo,
     doctor,
     evaluate,
@@ -54,6 +55,7 @@ app.command()(inspect.inspect)
 app.command("eval")(evaluate.evaluate)
 app.command()(validate.validate)
 app.command()(bench.bench)
+app.command()(configure.configure)
 app.command()(run.run)
 app.command()(replay.replay)
 app.command()(listen.listen)

@@ -16,6 +16,9 @@ _CAMERA = "A ROS, OpenCV, Kalibr, KITTI or COLMAP calibration. FILE:NAME picks o
 CameraOption = Annotated[Path, Option(help=_CAMERA)]
 OptionalCameraOption = Annotated[Path | None, Option(help=f"{_CAMERA} By default, the recording's own.")]
 StreamOption = Annotated[str | None, Option(help="Which of a recording's cameras: a topic, or a folder's name.")]
+LeaveOutOption = Annotated[
+    list[str] | None, Option(help="A recording's camera that does not see the road. It may be given several times.")
+]
 DepthUnitOption = Annotated[float, Option(min=1e-6, max=1, help="Metres for each unit of a depth image.")]
 DetailsOption = Annotated[Path | None, Option(help="JSON lines to write: every frame's covariance or reason.")]
 ImagesOption = Annotated[Path, Option(help="A recording, or a folder of images that are named by their stamps.")]

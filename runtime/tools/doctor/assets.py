@@ -16,6 +16,7 @@ from edgepose.models.provider import Provider
 from edgepose.models.session import installed_providers
 from edgepose.runtime.service.cameras import read_cameras
 from edgepose.runtime.service.config import Config, Networks
+from edgepose.runtime.service.last_pose import read_last_pose
 from edgepose.runtime.service.worker.networks import networks_of, pair_folders
 from edgepose.runtime.tools.doctor.board import is_jetson
 from edgepose.runtime.tools.doctor.finding import Finding, Level
@@ -40,6 +41,8 @@ def check_assets(config: Config) -> Iterator[Finding]:
         yield _map(config.lidar.map)
         if config.lidar.keyframes:
             yield _keyframes(config.lidar.keyframes)
+        if config.lidar.last_pose:
+            yield _last_pose(config.lidar.last_pose)
 
 
 def _providers(wanted: Provider) -> Finding:
@@ -56,7 +59,7 @@ def _kernels(config: Config) -> Finding:
     folder, needed = kernel_folder(), ["lidar"] * bool(config.lidar) + ["pair"] * bool(pair_folders(config))
     names = folder.names()
     is_warm = names and all(any(name.startswith(f"edgepose.kernels.{each}.") for name in names) for each in needed)
-    existing = next(path for path in (folder.path, *folder.path.absolute().parents) if os.access(path, os.F_OK))
+    existing = _nearest_existing(folder.path)
     if os.access(existing, os.W_OK) and shutil.disk_usage(existing).free < _KERNELS_BYTES:
         found = f"{existing} is on a full disk, so kernels that it lacks are compiled at each start"
         return Finding("kernel cache", "warning" if is_warm else "fault", found, _ROOM)
@@ -67,6 +70,22 @@ def _kernels(config: Config) -> Finding:
     if not os.access(existing, os.W_OK):
         return Finding("kernel cache", "fault", f"{existing} is read-only, so each start compiles the kernels", _ROOM)
     return Finding("kernel cache", "warning", f"{folder.path} is cold, so the first start is slow", _PREPARE)
+
+
+def _nearest_existing(folder: Path) -> Path:
+    return next(path for path in (folder, *folder.absolute().parents) if os.access(path, os.F_OK))
+
+
+def _last_pose(path: Path) -> Finding:
+    folder = _nearest_existing(path.resolve().parent)
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        fix = "Name a file in a folder that the service's user may write to."
+        return Finding("last pose", "warning", f"{folder} is not a writable folder, so no pose is kept", fix)
+    try:
+        kept = read_last_pose(path)
+    except EdgeposeError as error:
+        return Finding("last pose", "warning", str(error), "The service starts without it, and then replaces it.")
+    return Finding("last pose", "ok", "({:.1f}, {:.1f}, {:.1f})".format(*kept.position) if kept else "none yet")
 
 
 def _models(config: Config) -> Iterator[Finding]:

@@ -41,6 +41,8 @@ RIG = LIDAR + MOUNT + REAR
         (RIG.replace("rear", "gnss"), "cameras.gnss: .* another sensor"),
         (RIG.replace("rear", '"a/b"'), "cameras.a/b: a name has"),
         (RIG + "".join(REAR.replace("rear", f"c{n}") for n in range(7)), "cameras: .* there are 9"),
+        (LIDAR + 'last_pose = "./map"', "lidar.last_pose: another key names"),
+        (LIDAR + 'last_pose = "service.toml"', "lidar.last_pose: is this config"),
         (LIDAR + "[state]\nrate_hz = 201", "state.rate_hz: expected `float` <= 200"),
         ('[cabin]\nreference = "r"\n[state]', "state: needs a .lidar. table"),
         (LIDAR + '[networks]\nprovider = "gpu"', "networks.provider: cannot be 'gpu'; use auto, tensorrt, cuda or cpu"),
