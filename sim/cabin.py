@@ -16,7 +16,7 @@ FLOOR_M = 0.3
 MAX_TURN_DEG = np.array([80.0, 80.0, 50.0])  # of the camera, about its x, y and z axes
 MAX_SHIFT_M = 0.2  # along each
 
-_LOOKING_BACK = np.array([[0.0, 0, -1], [1, 0, 0], [0, -1, 0]])
+LOOKING_BACK = np.array([[0.0, 0, -1], [1, 0, 0], [0, -1, 0]])
 _CLEARANCE_M = 0.33  # around the camera's mount, so that no shift takes it through the roof or the windscreen
 
 
@@ -25,11 +25,30 @@ class Seat(NamedTuple):
     recline: float
 
 
+class Sizes(NamedTuple):
+    """The least and the most of each, in metres."""
+
+    half_width: tuple[float, float] = (0.68, 0.85)
+    height: tuple[float, float] = (1.18, 1.42)
+    waist: tuple[float, float] = (0.58, 0.72)  # from the floor to the windows
+    first_row: tuple[float, float] = (0.55, 0.75)  # from the mirror back to the hips
+    row_pitch: tuple[float, float] = (0.78, 0.95)
+    lean: tuple[float, float] = (0.04, 0.16)  # of the sides, inwards at the roof
+    pillar: tuple[float, float] = (0.04, 0.07)
+
+
+LARGE = Sizes()
+ANY_SIZE = Sizes((0.62, 0.8), (1.04, 1.32), (0.55, 0.72), (0.42, 0.72), (0.7, 0.92), (0.06, 0.22), (0.035, 0.08))
+
+
 @dataclass(frozen=True)
 class Cabin:
     fixtures: Solids
     seats: tuple[Seat, ...]
     vehicle_from_camera: Pose  # as it is mounted
+    half_width_m: float
+    waist_m: float  # as z
+    roof_m: float
 
     def load(self, rng: Generator) -> Solids:
         """People and things on the seats. The driver is nearly always there."""
@@ -50,13 +69,13 @@ class Cabin:
         return self.vehicle_from_camera @ Pose(x @ y @ z, shifted * reach * rng.uniform(-MAX_SHIFT_M, MAX_SHIFT_M, 3))
 
 
-def make_cabin(seed: int) -> Cabin:
+def make_cabin(seed: int, sizes: Sizes = LARGE) -> Cabin:
     rng = np.random.default_rng([seed, 10])
-    side, roof = rng.uniform(0.68, 0.85), FLOOR_M + rng.uniform(1.18, 1.42)
-    waist, first_row = FLOOR_M + rng.uniform(0.58, 0.72), -rng.uniform(0.55, 0.75)
-    rows = first_row - rng.uniform(0.78, 0.95) * np.arange(rng.choice([1, 2, 2, 2, 2, 3]))
+    side, roof = rng.uniform(*sizes.half_width), FLOOR_M + rng.uniform(*sizes.height)
+    waist, first_row = FLOOR_M + rng.uniform(*sizes.waist), -rng.uniform(*sizes.first_row)
+    rows = first_row - rng.uniform(*sizes.row_pitch) * np.arange(rng.choice([1, 2, 2, 2, 2, 3]))
     back = rows[-1] - rng.uniform(0.55, 0.9)
-    parts = _body(rng, side, roof, waist, back, rows)
+    parts = _body(rng, sizes, side, roof, waist, back, rows)
 
     cover, frame = trim(rng, rng.choice([CLOTH, CLOTH, PLASTIC])), trim(rng, PLASTIC)
     shape, driver_side, seats = rng.random(5), rng.choice([1, 1, 1, -1]), []
@@ -69,15 +88,17 @@ def make_cabin(seed: int) -> Cabin:
     parts.append(placed(props.cockpit(rng, side, waist - FLOOR_M, seats[0].hip[1], first_row), (0, 0, FLOOR_M), 0))
 
     tilt = rotation_from_vector([-rng.uniform(0.1, 0.45), rng.normal(0, 0.06), rng.normal(0, 0.02)])
-    mount = Pose(_LOOKING_BACK @ tilt, np.array([0, rng.normal(0, 0.02), roof - 0.8 * _CLEARANCE_M - 0.03]))
-    return Cabin(np.concatenate(parts), tuple(seats), mount)
+    mount = Pose(LOOKING_BACK @ tilt, np.array([0, rng.normal(0, 0.02), roof - 0.8 * _CLEARANCE_M - 0.03]))
+    return Cabin(np.concatenate(parts), tuple(seats), mount, side, waist, roof)
 
 
-def _body(rng: Generator, side: float, roof: float, waist: float, back: float, rows: Floats) -> list[Solids]:
+def _body(
+    rng: Generator, sizes: Sizes, side: float, roof: float, waist: float, back: float, rows: Floats
+) -> list[Solids]:
     """The roof, floor, doors and pillars. What they leave open is glass."""
     lining, panel, carpet = trim(rng, CLOTH, 0.3), trim(rng, PLASTIC), trim(rng, CLOTH)
     front, nose, height = _CLEARANCE_M - 0.1, rng.uniform(0.85, 1.15), roof - waist
-    lean, pillar = rng.uniform(0.04, 0.16), rng.uniform(0.04, 0.07)
+    lean, pillar = rng.uniform(*sizes.lean), rng.uniform(*sizes.pillar)
     middle, half = (front + back) / 2, (front - back) / 2
     parts = [
         solid((middle, 0, roof + 0.02), (half, side, 0.02), lining),
