@@ -25,8 +25,12 @@ class Proposal:
     rigid: Floats  # there too: how likely it is to be neither a person, nor luggage, nor a window
 
 
-def pair_graphs(folder: str | PathLike[str] | None) -> Network:
-    return Network([backbone_part(), Part(Path(folder or SHIPPED), "pair")])
+def pair_folder(given: str | PathLike[str] | None) -> Path:
+    return Path(given or SHIPPED)
+
+
+def pair_graphs(given: str | PathLike[str] | None) -> Network:
+    return Network([backbone_part(), Part(pair_folder(given), "pair")])
 
 
 class PairNetwork:
@@ -38,7 +42,7 @@ class PairNetwork:
     ) -> None:
         """From a model folder, or with the shipped weights. It needs `edgepose models fetch` to have run."""
         backbone, self._session = pair_graphs(folder).open(provider, precision)
-        self.backbone = Backbone(backbone)
+        self.folder, self.backbone = pair_folder(folder), Backbone(backbone)
 
     @property
     def runs_on(self) -> str:

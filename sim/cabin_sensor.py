@@ -13,6 +13,7 @@ from edgepose.kernels.geometry.camera import Camera
 @dataclass(frozen=True)
 class Sensor:
     gain: float | None = None  # the share of white that a radiance of 1 gives; None exposes each image anew
+    highlight_weight: float = 0.0  # how much that exposure heeds the brightest tenth
     gamma: float = 0.6
     black: float = 0.0  # grey levels
     jpeg_quality: int | None = None
@@ -27,7 +28,7 @@ class Sensor:
 
     def develop(self, radiance: Floats, vignette: Floats, rng: Generator) -> Image:
         radiance = cv2.GaussianBlur(radiance * vignette, (0, 0), self.blur_px)
-        usual = (np.percentile(radiance[::4, ::4][vignette[::4, ::4] > 0], [60, 90]) * [1, 0.15]).max()
+        usual = (np.percentile(radiance[::4, ::4][vignette[::4, ::4] > 0], [60, 90]) * [1, self.highlight_weight]).max()
         exposed = radiance * np.float32(self.gain or rng.uniform(0.1, 0.25) / max(usual, 1e-6))
         electrons = np.float32(rng.uniform(2000, 8000))  # at white
         exposed += np.sqrt(exposed * electrons + 9) / electrons * rng.standard_normal(exposed.shape, np.float32)
@@ -44,6 +45,7 @@ def random_sensor(rng: Generator, fixed: bool) -> Sensor:
     gamma = 1.0 if fixed and rng.random() < 0.6 else rng.uniform(0.45, 0.9)
     return Sensor(
         gain=np.exp(rng.uniform(np.log(0.15), np.log(1.5))) * gamma**2 if fixed else None,
+        highlight_weight=rng.uniform(0.1, 0.3),
         gamma=gamma,
         black=rng.uniform(0, 4),
         jpeg_quality=int(rng.integers(45, 96)) if rng.random() < 0.65 else None,

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from edgepose.kernels.arrays import Floats
 from edgepose.sim.cabin_camera import Daylight, Stage
 from edgepose.sim.cabin_materials import LEATHER, MOULDED, PATTERN, PICTURE
-from edgepose.sim.cabin_props import bar, occupant, trim
+from edgepose.sim.cabin_props import bar, trim
 from edgepose.sim.props import Parts
 from edgepose.sim.scene import BUTTONS, CLOTHING, Look, Solids, placed, solid
 
@@ -51,8 +51,6 @@ def make_room(seed: int) -> Room:
         piece = rng.choice([_table, _table, _chair, _chair, _chair, _sofa, _things, _plant])  # type: ignore[arg-type]
         position = (*rng.uniform(0.7 - half, half - 0.7), FLOOR_M)
         parts.append(placed(piece(rng, rng.uniform(0.3, 0.8)), position, rng.uniform(0, 2 * np.pi)))
-    if rng.random() < 0.15:
-        parts.append(placed(occupant(rng, 0.1), (*rng.uniform(-0.6, 0.6, 2) * half, FLOOR_M + 0.5), rng.uniform(0, 6)))
     return Room(np.concatenate(parts), half, height)
 
 
