@@ -10,7 +10,7 @@ from edgepose.kernels.arrays import Floats, Image
 from edgepose.kernels.geometry.pose import Pose
 from edgepose.kernels.geometry.small import Vector, along, dot, scaled
 from edgepose.kernels.jit import inline, kernel
-from edgepose.sim.materials import ground_surface, solid_surface
+from edgepose.sim.materials import ground_grime, ground_surface, solid_grime, solid_surface
 from edgepose.sim.noise import smooth
 from edgepose.sim.raycast import GROUND, SKY, cast, normal_at
 from edgepose.sim.scene import Grid, Road, Scene, Solids
@@ -25,6 +25,7 @@ class Light(NamedTuple):
     gamma: float
     night: bool = False
     wet: float = 0.0  # the road's gloss
+    shoulder: float = 0.0  # how much the camera compresses highlights; 0 clips them
 
 
 def random_light(rng: Generator) -> Light:
@@ -37,7 +38,7 @@ def random_light(rng: Generator) -> Light:
 
 def any_light(rng: Generator) -> Light:
     """Now and then at night, in rain or in fog."""
-    light, weather = random_light(rng), rng.random()
+    light, weather = random_light(rng)._replace(shoulder=rng.choice([0, rng.random()])), rng.random()
     dull = light._replace(sunshine=0.0, cloud=1.0)
     if weather < 0.07:
         return dull._replace(night=True, wet=0.8 * (weather < 0.02), exposure=0.4 * light.exposure)
@@ -52,6 +53,7 @@ def photograph(scene: Scene, bearings: Floats, world_from_camera: Pose, light: L
     radiance = _radiance(scene.road, scene.solids, scene.grid, tuple(world_from_camera.position), rays, light)
     radiance = cv2.GaussianBlur(radiance.reshape(bearings.shape), (0, 0), 0.6)
     exposed = radiance * np.float32(light.exposure / max(radiance[len(radiance) // 3 :].mean(), 1e-6))
+    exposed /= 1 + np.float32(light.shoulder) * exposed
     noise = (4.0 if light.night else 1.5) * rng.standard_normal((*bearings.shape[:2], 1), np.float32)
     return (255 * exposed ** np.float32(light.gamma) + noise).clip(0, 255).astype(np.uint8)
 
@@ -88,11 +90,16 @@ def _radiance(road: Road, solids: Solids, grid: Grid, origin: Vector, rays: Floa
         if hit == GROUND:
             normal = (0.0, 0.0, 1.0)
             albedo, _, gloss = ground_surface(road, point[0], point[1])
+            if road.grime:
+                albedo = scaled(albedo, ground_grime(road, point[0], point[1]))
             if gloss > 0 and light.wet > 0:
                 albedo, gloss = scaled(albedo, 0.6), light.wet * (0.7 + smooth(point[0] / 3, point[1], road.seed))
         else:
             normal = normal_at(solids[hit], point)
             albedo, _, gloss = solid_surface(solids[hit], point)
+            if road.grime:
+                blue, green, red = solid_grime(road, solids[hit], point)
+                albedo = (albedo[0] * blue, albedo[1] * green, albedo[2] * red)
 
         lifted = along(point, normal, 0.03)
         sunshine = light.sunshine * max(dot(normal, light.sun), 0.0)

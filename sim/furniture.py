@@ -14,20 +14,20 @@ _AHEAD_M = 70.0  # beyond a street's end
 _WIRE_PIECES = 5
 
 
-def furnished(street: Street, rng: Generator) -> Street:
+def furnished(street: Street, rng: Generator, start_m: float) -> Street:
     road, end_m, added = street.road, street.length_m + _AHEAD_M, list[Solids]()
     kerb_m = road.half_width_m
     for side in (-1, 1):
         if rng.random() < 0.3:
             span_m, lateral_m = rng.uniform(18, 40), side * (kerb_m + rng.uniform(0.5, 3.5))
             line = _power_line(rng, span_m)
-            added += [put(road, line, x, lateral_m) for x in np.arange(-rng.uniform(0, span_m), end_m, span_m)]
-        for prop, usual, beside_m in ((_mast, 0.5, (0.4, 2.5)), (_awning, 0.5, (2.5, 5)), (_hoarding, 0.6, (2, 9))):
-            for x in rng.uniform(5, end_m, rng.poisson(usual)):
+            added += [put(road, line, x, lateral_m) for x in np.arange(start_m - rng.uniform(0, span_m), end_m, span_m)]
+        for prop, usual, beside_m in ((mast, 0.7, (0.4, 2.5)), (_awning, 0.9, (2.5, 5)), (_hoarding, 1.2, (2, 9))):
+            for x in rng.uniform(start_m, end_m, rng.poisson(usual)):
                 added.append(put(road, prop(rng), x, side * (kerb_m + rng.uniform(*beside_m))))
-        for x in rng.uniform(5, end_m, rng.poisson(0.3)):
+        for x in rng.uniform(start_m, end_m, rng.poisson(0.3)):
             added.append(put(road, props.lorry(rng), x, side * (kerb_m + rng.uniform(1.2, 8))))
-    for x in rng.uniform(10, end_m, rng.poisson(0.7)):
+    for x in rng.uniform(start_m, end_m, rng.poisson(rng.choice([0.5, 0.5, 5]))):
         wire = _wire(rng, kerb_m + rng.uniform(4, 9), rng.uniform(5.5, 9))
         added.append(put(road, wire, x, 0, rng.normal(np.pi / 2, 0.3)))
     if rng.random() < 0.3:  # The road ends, or turns.
@@ -59,7 +59,7 @@ def _power_line(rng: Generator, span_m: float) -> Parts:
     return parts
 
 
-def _mast(rng: Generator) -> Parts:
+def mast(rng: Generator) -> Parts:
     """An arm over the road, with traffic lights and signs."""
     height, reach, girth = rng.uniform(5.2, 7), rng.uniform(3, 9), rng.uniform(0.08, 0.18)
     metal = look(rng, PLAIN, 0.15, 0.03)

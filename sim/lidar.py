@@ -11,10 +11,10 @@ from edgepose.kernels.geometry.pose import Pose
 from edgepose.kernels.geometry.small import Vector, along
 from edgepose.kernels.jit import kernel
 from edgepose.sim.materials import ground_surface, solid_surface
+from edgepose.sim.noise import smooth, speckle
 from edgepose.sim.raycast import GROUND, SKY, cast
 from edgepose.sim.scene import Grid, Road, Scene, Solids
 
-_SECTOR_RAD = np.radians(75.0)  # each side of straight ahead: a forward camera needs no more
 _GLASS_RETURNS = 0.15
 
 
@@ -27,6 +27,8 @@ class Lidar:
     ground_range_m: float  # A road at a grazing angle gives no return beyond this.
     intensity_noise: float
     beam_rad: float = 0.0  # A return comes from about this far off its beam's axis, which fattens outlines.
+    sector_rad: float = np.radians(75.0)  # each side of straight ahead: a forward camera needs no more
+    falloff: float = 0.0  # of intensity, as a power of the range
 
 
 def random_lidar(rng: Generator) -> Lidar:
@@ -39,7 +41,7 @@ def random_lidar(rng: Generator) -> Lidar:
 
 def scan(scene: Scene, lidar: Lidar, world_from_lidar: Pose, rng: Generator) -> Cloud:
     """One sweep, in the world's frame, with a real sensor's noise, missing returns and stray points."""
-    azimuths = np.arange(-_SECTOR_RAD, _SECTOR_RAD, lidar.azimuth_step) + rng.uniform(0, lidar.azimuth_step)
+    azimuths = np.arange(-lidar.sector_rad, lidar.sector_rad, lidar.azimuth_step) + rng.uniform(0, lidar.azimuth_step)
     cos, sin = np.cos(lidar.elevations)[:, None], np.sin(lidar.elevations)[:, None]
     rays = np.stack(np.broadcast_arrays(cos * np.cos(azimuths), cos * np.sin(azimuths), sin), -1).reshape(-1, 3)
     rays = rays @ world_from_lidar.rotation.T
@@ -53,6 +55,7 @@ def scan(scene: Scene, lidar: Lidar, world_from_lidar: Pose, rng: Generator) -> 
     luck = rng.random(len(rays))
     kept = (distance < lidar.range_m) & np.where(reflectivity < 0, luck < _GLASS_RETURNS, luck < 0.97)
     distance = np.where(luck < 1e-4, distance * luck * 1e4, distance) + rng.normal(0, 0.02, len(rays))
+    reflectivity = reflectivity * (10 / distance.clip(min=4)) ** lidar.falloff
     intensity = reflectivity * lidar.gains.repeat(len(azimuths)) + rng.normal(0, lidar.intensity_noise, len(rays))
     return Cloud(world_from_lidar.position + rays[kept] * distance[kept, None], intensity[kept].clip(0, 1))
 
@@ -68,7 +71,11 @@ def _returns(
         point = along(origin, ray, distance)
         if hit == GROUND and distance < ground_range_m:
             fade = 1 - (distance / ground_range_m) ** 3
-            distances[i], reflectivity[i] = distance, fade * abs(ground_surface(road, point[0], point[1])[1])
+            albedo, shade, _ = ground_surface(road, point[0], point[1])
+            if road.grass_m and albedo[1] > 2 * albedo[0]:
+                blades = speckle(point[0] * 30, point[1] * 30, 0.0) * (1 + 2 * smooth(point[0], point[1], 0.0))
+                distance *= 1 - road.grass_m * blades / origin[2]
+            distances[i], reflectivity[i] = distance, fade * abs(shade)
         elif hit not in (GROUND, SKY):
             distances[i], reflectivity[i] = distance, solid_surface(solids[hit], point)[1]
     return distances, reflectivity

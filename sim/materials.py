@@ -69,18 +69,71 @@ def ground_surface(road: Road, x: float, y: float) -> Surface:
     grain = road.wear * (0.35 * smooth(x * 9, y * 9, road.seed) + 0.4 * smooth(x * 0.2, lateral * 1.5, road.seed))
     stain = road.wear * 0.45 * smooth(x * 0.5, y * 0.5, road.seed + 7)
     plot = speckle(x / 17 + 0.06 * stain, (lateral - road.half_width_m) / (2 * road.half_width_m), road.seed)
-    if abs(lateral) > road.half_width_m * (1 + 0.1 * stain) and road.wear > 0:
+    across_m = abs(x - road.junction_m) - road.junction_half_width_m if road.junction_half_width_m else 1e3
+    if min(abs(lateral) - road.half_width_m * (1 + 0.1 * stain), across_m) > 0 and road.wear > 0:
         if plot < 0.55:
             return scaled((0.04, 0.17, 0.08 + 0.2 * plot), 1 + 2.5 * (grain + stain)), 0.42 + 0.3 * stain, 0.0
         return scaled((0.85, 0.95, 1.0), 0.4 * plot * (1 + grain + stain)), 0.4 * plot * (1 + stain), 0.0
 
-    if road.paint > 0 and _painted(road, x, lateral):
+    if across_m < 4:
+        is_painted = _painted_at_junction(road, x, lateral, across_m)
+    else:
+        is_painted = _painted(road, x + road.dash_shift_m, lateral)
+    if road.paint > 0 and is_painted:
         paint = road.paint * (1 + grain + stain)
-        return scaled((1.0, 1.0, 1.0), road.grey + 0.55 * paint), 0.22 + 0.45 * paint, 0.0
+        return (
+            scaled((1.0, 1.0, 1.0), road.grey + 0.55 * paint),
+            road.reflectivity + road.paint_reflectivity * paint,
+            0.0,
+        )
     patch = speckle(x / 5.3, lateral / 1.7, road.seed + 3)
     repair = road.wear * (12 * patch - 0.45) if patch < 0.06 else 0.0
     gain = road.grey * (1 + grain + stain + repair)
-    return scaled((1.0, 0.98, 0.97), gain), 0.22 * (1 + 0.5 * stain + repair * np.sign(plot - 0.2)), 0.1
+    return scaled((1.0, 0.98, 0.97), gain), road.reflectivity * (1 + 0.5 * stain + repair * np.sign(plot - 0.2)), 0.1
+
+
+@kernel
+def ground_grime(road: Road, x: float, y: float) -> float:
+    """A factor on the albedo: tyre tracks, cracks, the joints of slabs, and manholes."""
+    lateral, kind = y - road.sway_m * np.sin(x / road.sway_length_m), speckle(x / 60, 0.0, road.seed + 17)
+    shade = 0.7 * smooth(x * 0.03, lateral * 2.5, road.seed + 19) + 0.5 * smooth(x * 25, y * 25, road.seed)
+    if kind < 0.5 and abs(smooth(x * 0.25, y * 0.4, road.seed + 23) + 0.15 * smooth(x * 3, y * 3, 0.0)) < 0.006:
+        shade -= 0.7
+    slab_m = 0.2 + 90 * (kind - 0.8) ** 2
+    if kind > 0.75 and min(x % slab_m, lateral % slab_m) < 0.04:
+        shade -= 0.5
+    if speckle(x / 2, lateral / 2, road.seed + 29) < 0.012 and (x % 2 - 1) ** 2 + (lateral % 2 - 1) ** 2 < 0.13:
+        shade -= 0.7
+    return float(np.exp(road.grime * shade))
+
+
+@kernel
+def solid_grime(road: Road, solid: Any, point: Vector) -> Vector:
+    """A factor on each colour: dirt, streaks, siding, and patches such as doors and posters."""
+    if solid.material in (CAR_BODY, CAR_CABIN, LEAVES):
+        return (1.0, 1.0, 1.0)
+    x, y, z = point
+    kind = speckle(solid.style[0] * 999, solid.style[1] * 999, 0.0)
+    shade = 0.7 * smooth(x * 2.5, y * 2.5, z * (0.3 if kind < 0.5 else 2.5)) + 0.4 * smooth(x * 17, y * 17, z * 17)
+    if kind > 0.75 and ((z if kind > 0.87 else x + y) / (0.15 + 0.5 * solid.style[2])) % 1 < 0.2:
+        shade -= 0.6
+    tint = 0.0
+    for size_m in (0.35, 0.9, 2.1):
+        patch = speckle(x / size_m + 0.37, y / size_m + 0.37, z / (size_m * (0.5 + kind)))
+        if patch < 0.2 * solid.style[3] ** 2:
+            shade, tint = shade + 2.4 * (patch * 997 % 1) - 1.6, patch * 9973 % 1 - 0.5
+    return (np.exp(road.grime * (shade + tint)), np.exp(road.grime * shade), np.exp(road.grime * (shade - tint)))
+
+
+@inline
+def _painted_at_junction(road: Road, x: float, lateral: float, across_m: float) -> bool:
+    """Crossings on its four arms, and the middle line of the road across."""
+    beside_m = abs(lateral) - road.half_width_m
+    depth_m, along_m = (across_m, lateral) if across_m > 0 else (beside_m, x)
+    if 0.5 < depth_m < 3.5:
+        is_zebra = road.seed % 2 < 1
+        return along_m % 1.1 < 0.5 if is_zebra else abs(depth_m - 2) > 1.25
+    return beside_m > 5 and abs(x - road.junction_m) < 0.08
 
 
 @inline

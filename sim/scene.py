@@ -44,6 +44,13 @@ class Road(NamedTuple):
     wear: float  # 0 for a road and verges without any texture
     seed: float
     hatch_period_m: float = 0.0  # of the chevrons on stretches of its outer lanes; 0 for none
+    junction_m: float = 0.0  # the x of a road across
+    junction_half_width_m: float = 0.0  # 0 for none
+    dash_shift_m: float = 0.0  # along the road, of all its markings
+    grime: float = 0.0  # how much cracks, stains and posters show, which a LiDAR does not see
+    reflectivity: float = 0.22  # of asphalt
+    paint_reflectivity: float = 0.45  # what fresh paint adds to that
+    grass_m: float = 0.0  # how rough the verges are
 
 
 class Grid(NamedTuple):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
+from edgepose.kernels.arrays import Floats
 from edgepose.kernels.geometry.pose import Pose, rotation_from_vector
 from edgepose.sim import props
 from edgepose.sim.scene import PLAIN, SMOOTH, Look, Road, Scene, Solids, placed, solid
@@ -20,35 +21,43 @@ class Street:
     road: Road
     length_m: float
     fixtures: Solids
-    mapped_cars: Solids  # parked when the map was made
-    parked_cars: Solids  # parked now: mostly the same ones
+    then: Solids  # what else was there when the map was made, such as parked cars
+    now: Solids  # and what is there now: often the same
+    repainted: Road | None = None  # the road now, if it has changed
 
     def as_mapped(self) -> Scene:
-        return Scene.of(self.road, np.concatenate([self.fixtures, self.mapped_cars]))
+        return Scene.of(self.road, np.concatenate([self.fixtures, self.then]))
 
     def as_driven(self, traffic: Solids) -> Scene:
-        return Scene.of(self.road, np.concatenate([self.fixtures, self.parked_cars, traffic]))
+        return Scene.of(self.repainted or self.road, np.concatenate([self.fixtures, self.now, traffic]))
+
+    def lateral_m(self, solids: Solids) -> Floats:
+        """How far left of the centre line each lies."""
+        x, y = solids["centre"][:, :2].T
+        return y - self.road.sway_m * np.sin(x / self.road.sway_length_m)
 
     def vehicle_pose(self, x: float, lateral_m: float, height_m: float) -> Pose:
         """x forward, y left, z up."""
         position, heading = _on_road(self.road, x, lateral_m)
         return Pose(rotation_from_vector([0, 0, heading]), np.array([*position, height_m]))
 
-    def traffic(self, rng: Generator, x: float, count: int) -> Solids:
-        """Vehicles and people ahead of `x`, which no map holds."""
+    def traffic(self, rng: Generator, x: float, count: int, direction: float = 1.0) -> Solids:
+        """Vehicles and people ahead of `x`, or behind it, which no map holds."""
         movers = [self.fixtures[:0]]
         for _ in range(count):
             walks = rng.random() < 0.3
             lateral = rng.uniform(-1, 1) * (self.road.half_width_m + (1.5 if walks else -1.0))
             parts = props.person(rng) if walks else props.car(rng) if rng.random() < 0.88 else props.lorry(rng)
-            movers.append(put(self.road, parts, x + rng.uniform(9, 50), lateral))
+            movers.append(put(self.road, parts, x + direction * rng.uniform(9, 50), lateral))
         return np.concatenate(movers)
 
 
-def make_street(seed: int, length_m: float = 60.0, slip_road: bool = False) -> Street:
+def make_street(
+    seed: int, length_m: float = 60.0, slip_road: bool = False, more_lanes: int = 0, behind_m: float = _BEHIND_M
+) -> Street:
     """A slip road bends tightly through the country, with painted chevrons that look alike a step further on."""
     rng = np.random.default_rng([seed, 0])
-    lanes = int(rng.choice([2, 2, 2, 3, 4]))
+    lanes = int(rng.choice([2, 2, 2, 3, 4])) + more_lanes
     sway_length_m = rng.uniform(30, 90)
     road = Road(
         sway_m=rng.uniform(-0.35, 0.35) * sway_length_m * rng.random(),
@@ -66,10 +75,10 @@ def make_street(seed: int, length_m: float = 60.0, slip_road: bool = False) -> S
         sway_m, hatch_m = rng.choice([-1, 1]) * rng.uniform(0.4, 0.8) * bend_m, rng.uniform(1.2, 3.5)
         road = road._replace(sway_m=sway_m, sway_length_m=bend_m, paint=rng.uniform(0.5, 1), hatch_period_m=hatch_m)
     fixtures: list[Solids] = []
-    cars = [put(road, props.car(rng), -_BEHIND_M, road.half_width_m)]
+    cars = [put(road, props.car(rng), -behind_m, road.half_width_m)]
     built_up = rng.random() - slip_road
     for side in (-1, 1):
-        roadside = _Roadside(rng, road, side, length_m + _BEYOND_M)
+        roadside = _Roadside(rng, road, side, -behind_m, length_m + _BEYOND_M)
         fixtures += roadside.fixtures(np.clip(built_up + rng.normal(0, 0.2), 0, 1))
         cars += roadside.cars
     if rng.random() < 0.1:
@@ -115,8 +124,8 @@ def put(road: Road, parts: props.Parts, x: float, lateral_m: float, turn: float 
 class _Roadside:
     """One side of the road."""
 
-    def __init__(self, rng: Generator, road: Road, side: int, end_m: float) -> None:
-        self.rng, self.road, self.side, self.end_m = rng, road, side, end_m
+    def __init__(self, rng: Generator, road: Road, side: int, start_m: float, end_m: float) -> None:
+        self.rng, self.road, self.side, self.start_m, self.end_m = rng, road, side, start_m, end_m
         self.cars: list[Solids] = []
 
     def fixtures(self, built_up: float) -> list[Solids]:
@@ -183,7 +192,7 @@ class _Roadside:
 
     def _stretches(self, least_m: float, most_m: float, share: float) -> Iterator[tuple[float, float]]:
         """The middle and length of a share of the stretches that the road is cut into."""
-        x = -_BEHIND_M
+        x = self.start_m
         while x < self.end_m:
             length = self.rng.uniform(least_m, most_m)
             if self.rng.random() < share:

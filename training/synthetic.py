@@ -6,22 +6,21 @@ import numpy as np
 
 from edgepose.kernels.geometry.camera import Camera
 from edgepose.maps.drive import write_drive
-from edgepose.sim.drives import FIRST_TRAINING_SEED, snapshots, survey
-from edgepose.sim.furniture import furnished
-from edgepose.sim.street import make_street
+from edgepose.sim.another_day import on_another_day
+from edgepose.sim.districts import make_district
+from edgepose.sim.drives import FIRST_TRAINING_SEED, snapshots, survey_all_round
 
-_STREET_M, _FRAMES = 48.0, 8
-_FOCALS_PX = (380.0, 450.0, 540.0, 700.0)
-_MOST_BLUR = 2.0
-_SLIP_ROAD_EVERY = 6
+_STREET_M, _FRAMES = 48.0, 12
+_FOCALS_PX = (330.0, 380.0, 450.0, 540.0, 700.0)
+_ANOTHER_DAY_SHARE = 0.3
 
 
 def write_training_street(folder: Path, number: int) -> None:
     seed = FIRST_TRAINING_SEED + number
     rng = np.random.default_rng(seed)
     focal = rng.choice(_FOCALS_PX)
-    camera = Camera(688, 320, focal, focal, 343.5, 165.0)
-    street = furnished(make_street(seed, _STREET_M, slip_road=number % _SLIP_ROAD_EVERY == _SLIP_ROAD_EVERY - 1), rng)
-    write_drive(
-        folder, survey(street, seed, rng.uniform(0, _MOST_BLUR)), camera, snapshots(street, seed, _FRAMES, camera)
-    )
+    camera = Camera(640, 272, focal, focal, 319.5, 140.0)
+    street = make_district(seed, _STREET_M)
+    if rng.random() < _ANOTHER_DAY_SHARE:
+        street = on_another_day(street, rng)
+    write_drive(folder, survey_all_round(street, seed), camera, snapshots(street, seed, _FRAMES, camera))

@@ -5,9 +5,11 @@ import pytest
 
 from edgepose import Camera, Pose
 from edgepose.sim import drives
+from edgepose.sim.another_day import on_another_day
 from edgepose.sim.camera import Light, photograph
+from edgepose.sim.districts import make_district
 from edgepose.sim.lidar import random_lidar, scan
-from edgepose.sim.scene import SMOOTH, Look, Road, Scene, placed, solid
+from edgepose.sim.scene import CAR_BODY, FACADE, SMOOTH, Look, Road, Scene, placed, solid
 from edgepose.sim.street import make_street
 from tests.scenes import ALONG_X
 
@@ -57,3 +59,26 @@ def test_a_seed_fixes_the_street_and_its_images():
     first, again, other = (next(drives.drive(make_street(s, 5), s, 1, drives.CAMERA.scaled(0.2)))[1] for s in (1, 1, 2))
     assert (first == again).all()
     assert np.mean(first != other) > 0.5
+
+
+def test_a_junction_leaves_the_road_across_free():
+    streets = [street for seed in range(6) if (street := make_district(seed, 20)).road.junction_half_width_m]
+    assert streets
+    for street in streets:
+        across_m = np.abs(street.fixtures["centre"][:, 0] - street.road.junction_m)
+        is_near = (np.abs(street.lateral_m(street.fixtures)) < 40) & (street.fixtures["centre"][:, 2] < 1)
+        assert not np.any(is_near & (across_m < 0.3 * street.road.junction_half_width_m))
+
+
+def test_on_another_day_the_cars_leaves_and_lines_differ_and_the_buildings_do_not():
+    street = make_street(3, 60)
+    later = on_another_day(street, np.random.default_rng(0))
+
+    def places(scene, material):
+        return {tuple(centre) for centre in scene.solids["centre"][scene.solids["material"] == material]}
+
+    then, now = later.as_mapped(), later.as_driven(street.fixtures[:0])
+    assert places(then, FACADE) == places(now, FACADE)
+    assert 0 < len(places(then, CAR_BODY) & places(now, CAR_BODY)) < 0.6 * len(places(then, CAR_BODY))
+    assert np.sum(then.solids["style"][:, 2] < 0) != np.sum(now.solids["style"][:, 2] < 0)
+    assert then.road.dash_shift_m != now.road.dash_shift_m
