@@ -6,16 +6,18 @@ from edgepose import Fix, Odometry
 from edgepose.runtime.integrity.status import Reason
 from edgepose.runtime.replay.loop import Loop
 from edgepose.runtime.tracking.channel import Channel, Ticket
-from edgepose.runtime.tracking.sensors import Vehicle
-from edgepose.runtime.tracking.tracker import RoadTracker
+from edgepose.runtime.tracking.tracker import RigTracker
+from edgepose.runtime.tracking.vehicle import RigCamera, Vehicle
 from edgepose.sim.shuttle import VEHICLE_FROM_CAMERA
 
 
 class Drive:
-    def __init__(self, localizer, step_ms, deadline_ms, mount=VEHICLE_FROM_CAMERA, wrong_m=0.4, **start):
-        self.tracker = RoadTracker(Vehicle(mount) if mount else Vehicle(), 2.0, **start)
+    def __init__(self, localizer, step_ms, deadline_ms, mount=VEHICLE_FROM_CAMERA, wrong_m=0.4, start=None, **options):
+        vehicle = Vehicle({"lidar": RigCamera(mount)})
+        self.tracker = RigTracker(vehicle, 2.0, start and vehicle.from_camera(start), **options)
         self.requests, self._answers, self._wrong_m = [], [], wrong_m
-        self._loop = Loop(Channel(self.tracker, deadline_ms / 1e3, 0.1, self._answers.append), self._measure, step_ms)
+        channel = Channel(self.tracker.policy("lidar"), deadline_ms / 1e3, 0.1, self._answers.append)
+        self._loop = Loop({"lidar": channel}, {"lidar": self._measure}, step_ms)
         self._localizer, self._truths = localizer, []
 
     def _measure(self, image, request):
@@ -27,7 +29,7 @@ class Drive:
         self._loop.advance(stamp)
         for reading in readings:
             self.tracker.aid(reading, stamp)
-        self._loop.admit(Ticket(len(self._truths), stamp, stamp, image))
+        self._loop.admit("lidar", Ticket(len(self._truths), stamp, stamp, image))
         self._truths.append(truth)
 
     def shuttle(self, world, frames, wheels=False, fix_error=0.0, spoil=lambda _, image: image):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from edgepose.kernels.arrays import Floats
 from edgepose.kernels.geometry.pose import Pose
+from edgepose.runtime.integrity.protection import protection_m
 from edgepose.runtime.integrity.status import Reason, Status
 
 
@@ -50,3 +51,8 @@ class Estimate:
     @property
     def status(self) -> Status:
         return Status.INVALID if self.pose is None else Status.MEASURED
+
+    @property
+    def protection_m(self) -> float | None:
+        """A bound on the position's error."""
+        return None if self.covariance is None else protection_m(self.covariance)

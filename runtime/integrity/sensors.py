@@ -13,12 +13,15 @@ import numpy as np
 
 from edgepose.kernels.arrays import Floats
 from edgepose.kernels.geometry.pose import Pose, vector_from_rotation
+from edgepose.runtime.integrity.stillness import AT_REST_MPS
 
 GNSS, ODOMETRY, IMU = "gnss", "odometry", "imu"
 
 _MAX_GAP_S, _NEAR_S, _KEPT_READINGS = 0.6, 0.06, 100
 _LEAST_PAIRS, _KEPT_PAIRS = 3, 5
+_SLEW_S = 0.15  # A reading that has jumped does not become plausible by staying there.
 _FIX_SIGMAS, _FIX_SLACK_M, _FIX_FAULT_S, _FIX_NEAR_S, _FASTEST_MPS = 4.0, 1.0, 1.0, 0.15, 40.0
+_FIX_LIFE_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -27,85 +30,125 @@ class _Limits:
     floor: float  # the difference that a sound sensor stays within,
     share: float  # and this share of the true value
     telling: float  # Below this value, a wrong unit or sign agrees too.
+    slew: float  # No vehicle changes it by more in a second.
 
 
-_SPEED = _Limits("the wheels' speed", 0.6, 0.15, 2.0)
-_YAW_RATE, _SPIN = _Limits("the wheels' yaw rate", 0.05, 0.25, 0.1), _Limits("the gyro", 0.06, 0.25, 0.1)
+_SPEED = _Limits("the wheels' speed", 0.6, 0.15, 2.0, 12.0)
+_YAW_RATE = _Limits("the wheels' yaw rate", 0.05, 0.25, 0.1, 3.0)
+_SPIN = _Limits("the gyro", 0.06, 0.25, 0.1, 10.0)
 
 
-class _RateTest:
+class RateTest:
     def __init__(self, limits: _Limits) -> None:
         self._limits = limits
         self.readings: deque[tuple[float, tuple[float, ...]]] = deque(maxlen=_KEPT_READINGS)
         self._pairs: deque[tuple[list[float], list[float]]] = deque(maxlen=_KEPT_PAIRS)
         self.has_passed, self.fault = False, ""
+        self.is_proven = False  # It has passed at a telling value.
+        self._plausible: tuple[float, tuple[float, ...]] | None = None  # the last such reading
+        self._pairs_since_jump: int | None = None
+
+    @property
+    def is_trusted(self) -> bool:
+        """A wrong rate would spoil a new track before it could be tested, so a rate has to pass first."""
+        return self.has_passed and not self.is_doubted
+
+    @property
+    def is_doubted(self) -> bool:
+        return bool(self.fault) or self._pairs_since_jump is not None
+
+    def add(self, stamp: float, value: tuple[float, ...]) -> None:
+        """A jump is doubted at once, with or without a camera, until it is undone or the camera bears it out."""
+        last = self._plausible if self.readings and stamp - self.readings[-1][0] <= _MAX_GAP_S else None
+        self.readings.append((stamp, value))
+        limits = self._limits
+        if last and math.dist(value, last[1]) > 2 * limits.floor + limits.slew * min(abs(stamp - last[0]), _SLEW_S):
+            self._pairs_since_jump = self._pairs_since_jump or 0
+        else:
+            self._plausible, self._pairs_since_jump = (stamp, value), None
 
     def compare(self, since: float, until: float, seen: list[float]) -> None:
         values = [value for stamp, value in self.readings if since - _NEAR_S <= stamp <= until + _NEAR_S]
         if not values:
             return
         self._pairs.append((list(map(fmean, zip(*values, strict=True))), seen))
+        if self._pairs_since_jump is not None:
+            self._pairs_since_jump += 1
         if len(self._pairs) < _LEAST_PAIRS:
             return
         axes, limits = range(len(seen)), self._limits
         error = math.hypot(*(median(said[axis] - true[axis] for said, true in self._pairs) for axis in axes))
         said, true = ([median(pair[side][axis] for pair in self._pairs) for axis in axes] for side in (0, 1))
         limit = limits.floor + limits.share * math.hypot(*true)
+        is_telling = error < limit / 2 and math.hypot(*true) > limits.telling
         if error > limit:
-            self.fault = f"{limits.name} {_likely_cause(said, true, limits.floor)}"
-        elif not self.fault or (error < limit / 2 and math.hypot(*true) > limits.telling):
-            self.has_passed, self.fault = True, ""
+            self.fault, self.is_proven = f"{limits.name} {_likely_cause(said, true, limits.floor)}", False
+        elif is_telling or not self.fault:
+            self.has_passed, self.fault, self.is_proven = True, "", self.is_proven or is_telling
+            if (self._pairs_since_jump or 0) >= _KEPT_PAIRS:
+                self._plausible, self._pairs_since_jump = None, None
 
 
 class CrossCheck:
-    def __init__(self, vehicle_from_camera: Pose, antenna: Floats) -> None:
-        self._camera_from_vehicle, self._antenna = vehicle_from_camera.inverse(), antenna
-        self._speed, self._yaw_rate, self._spin = _RateTest(_SPEED), _RateTest(_YAW_RATE), _RateTest(_SPIN)
-        self._last: tuple[float, Pose] | None = None
+    def __init__(self, antenna: Floats) -> None:
+        self._antenna = antenna
+        self.speed, self.yaw_rate, self.spin = RateTest(_SPEED), RateTest(_YAW_RATE), RateTest(_SPIN)
+        self._last: dict[str, tuple[float, Pose]] = {}  # of each camera, so that the errors of its mount cancel
         self._fix: tuple[float, Floats, float] | None = None
         self._fix_fault, self._fixes_off_since = "", math.inf
 
     @property
     def faults(self) -> dict[str, str]:
         """Each failed sensor's likely cause."""
-        causes = {GNSS: self._fix_fault, ODOMETRY: self._speed.fault or self._yaw_rate.fault, IMU: self._spin.fault}
+        causes = {GNSS: self._fix_fault, ODOMETRY: self.speed.fault or self.yaw_rate.fault, IMU: self.spin.fault}
         return {sensor: cause for sensor, cause in causes.items() if cause}
 
     def trusts(self, sensor: str) -> bool:
-        """A wrong rate would spoil a new track before it could be tested, so a rate has to pass first."""
-        has_passed = {GNSS: True, ODOMETRY: self._speed.has_passed, IMU: self._spin.has_passed}[sensor]
-        return has_passed and sensor not in self.faults
+        if sensor == ODOMETRY:
+            return self.speed.is_trusted and not self.yaw_rate.is_doubted
+        return self.spin.is_trusted if sensor == IMU else not self._fix_fault
 
     def wheel_speed(self, stamp: float) -> float | None:
         """If the wheels have just given one, and are not known to be wrong."""
-        last = self._speed.readings[-1] if self._speed.readings and not self._speed.fault else None
+        last = self.speed.readings[-1] if self.speed.readings and not self.speed.is_doubted else None
         return abs(last[1][0]) if last and last[0] > stamp - _MAX_GAP_S else None
 
+    def is_at_rest(self, stamp: float) -> bool:
+        """By the wheels."""
+        return (speed_mps := self.wheel_speed(stamp)) is not None and speed_mps < AT_REST_MPS
+
     def add_wheels(self, stamp: float, speed_mps: float, yaw_rate_rps: float | None) -> None:
-        self._speed.readings.append((stamp, (speed_mps,)))
+        self.speed.add(stamp, (speed_mps,))
         if yaw_rate_rps is not None:
-            self._yaw_rate.readings.append((stamp, (yaw_rate_rps,)))
+            self.yaw_rate.add(stamp, (yaw_rate_rps,))
 
     def add_spin(self, stamp: float, spin_rps: Floats) -> None:
-        self._spin.readings.append((stamp, tuple(spin_rps.tolist())))
+        self.spin.add(stamp, tuple(spin_rps.tolist()))
 
     def add_fix(self, stamp: float, position: Floats, sigma_m: float) -> None:
         self._fix = stamp, position[:2], sigma_m
 
-    def add_pose(self, stamp: float, map_from_camera: Pose) -> None:
-        if not (self._fix or self._speed.readings or self._spin.readings):
+    def contradicts(self, stamp: float, pose: Pose, speed_mps: float) -> bool:
+        """Whether a recent fix, of a receiver that has not been found faulty, rules out this pose of the vehicle."""
+        if self._fix is None or self._fix_fault or (age_s := abs(stamp - self._fix[0])) > _FIX_LIFE_S:
+            return False
+        off_m = math.dist(self._fix[1], pose.apply(self._antenna)[:2])
+        return off_m > _FIX_SIGMAS * self._fix[2] + _FIX_SLACK_M + speed_mps * age_s
+
+    def add_pose(self, camera: str, stamp: float, pose: Pose) -> None:
+        """The vehicle's, as one camera sees it."""
+        if not (self._fix or self.speed.readings or self.spin.readings):
             return
-        pose, last = map_from_camera @ self._camera_from_vehicle, self._last
-        self._last = stamp, pose
+        last, self._last[camera] = self._last.get(camera), (stamp, pose)
         if self._fix and abs(self._fix[0] - stamp) <= _FIX_NEAR_S:
             self._test_fix(stamp, pose.apply(self._antenna)[:2], *self._fix)
         if last and 0 < (gap_s := stamp - last[0]) <= _MAX_GAP_S:
             move = last[1].inverse() @ pose
             spin = (vector_from_rotation(move.rotation) / gap_s).tolist()
             for test, seen in (
-                (self._speed, [move.position[0] / gap_s]),
-                (self._yaw_rate, spin[2:]),
-                (self._spin, spin),
+                (self.speed, [move.position[0] / gap_s]),
+                (self.yaw_rate, spin[2:]),
+                (self.spin, spin),
             ):
                 test.compare(last[0], stamp, seen)
 

@@ -27,6 +27,7 @@ class Reason(str, Enum):
     BAD_IMAGE = "bad_image"
     LATE_INPUT = "late_input"
     SUPERSEDED = "superseded"
+    SKIPPED = "skipped"
     TIMEOUT = "timeout"
     WORKER_DOWN = "worker_down"
     MAP_FAULT = "map_fault"
@@ -48,10 +49,11 @@ _EXPLANATIONS = {
     Reason.BAD_CLIPS: "the images alone do not match, and every clip is bad",
     Reason.UNCONFIRMED: "a candidate pose waits for later frames to bear it out",
     Reason.NO_FRAME: "the camera is silent",
-    Reason.FROZEN_IMAGE: "the camera repeats one picture, or its picture stands still while the vehicle moves",
+    Reason.FROZEN_IMAGE: "the camera's picture stands still while the vehicle moves",
     Reason.BAD_IMAGE: "the image cannot be decoded at the calibration's size",
     Reason.LATE_INPUT: "the frame arrived too late for its deadline",
     Reason.SUPERSEDED: "a newer frame took its place",
+    Reason.SKIPPED: "the time went to another camera of the rig",
     Reason.TIMEOUT: "the estimator did not finish before the deadline",
     Reason.WORKER_DOWN: "the worker is starting, or has failed",
     Reason.MAP_FAULT: "a tile of the map is damaged or cannot be read",

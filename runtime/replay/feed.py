@@ -1,8 +1,9 @@
 """Puts a recording's images, readings and guesses in the order in which a service would get them."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
@@ -13,27 +14,52 @@ from edgepose.kernels.geometry.pose import Pose
 from edgepose.maps.readers.recordings.recording import Recording, Shot
 from edgepose.runtime.replay.run_footage import RunFootage
 from edgepose.runtime.service.protocol.inputs import Aid, Fix, Imu, Odometry, PoseGuess
-
-Event = tuple[float, Aid | Callable[[], Image]]
+from edgepose.runtime.tracking.vehicle import FIRST_CAMERA
 
 _LEAD_S = 1.0  # Readings before the first image say nothing of it, if they are older.
 
 
+@dataclass(frozen=True)
+class Exposure:
+    """One camera's image, which is loaded by calling this."""
+
+    camera: str
+    load: Callable[[], Image]
+
+    def __call__(self) -> Image:
+        return self.load()
+
+
+Event = tuple[float, Aid | Exposure]
+Guesses = Callable[[float], Pose | None]  # of the first camera's pose
+
+
 def feed(
-    shots: Iterable[Shot], guesses: Callable[[float], Pose | None], readings: Iterable[tuple[float, Aid]] = ()
+    shots: Iterable[Shot], guesses: Guesses, readings: Iterable[tuple[float, Aid]] = (), camera: str = FIRST_CAMERA
+) -> Iterator[Event]:
+    return rig_feed({camera: shots}, guesses, readings)
+
+
+def rig_feed(
+    shots: Mapping[str, Iterable[Shot]], guesses: Guesses, readings: Iterable[tuple[float, Aid]] = ()
 ) -> Iterator[Event]:
     """It ends with the last image. Each image comes after its guess, and after the readings of its own moment."""
-    waiting = iter(readings)
+    waiting, first = iter(readings), next(iter(shots))
     reading = next(waiting, None)
-    for number, (stamp, load) in enumerate(shots):
+    exposures = heapq.merge(*(_exposures(*each) for each in shots.items()), key=itemgetter(0))
+    for number, (stamp, exposure) in enumerate(exposures):
         while reading and reading[0] <= stamp:
             if number or reading[0] >= stamp - _LEAD_S:
                 yield reading
             reading = next(waiting, None)
-        if guess := guesses(stamp):
+        if exposure.camera == first and (guess := guesses(stamp)):
             position, orientation = tuple(guess.position.tolist()), tuple(guess.quaternion.tolist())
             yield stamp, PoseGuess(capture_ns=round(1e9 * stamp), position=position, orientation=orientation)
-        yield stamp, load
+        yield stamp, exposure
+
+
+def _exposures(camera: str, shots: Iterable[Shot]) -> Iterator[tuple[float, Exposure]]:
+    return ((stamp, Exposure(camera, load)) for stamp, load in shots)
 
 
 def readings_of(recording: Recording, motion: bool = True) -> Iterator[tuple[float, Aid]]:

@@ -67,7 +67,6 @@ class Arrival(Struct):
     at: float
     stamp: float
     frame: Frame
-    is_frozen: bool
 
 
 class Tried(Struct):

@@ -4,20 +4,21 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 
-from edgepose.kernels.geometry.pose import LOOKING_FORWARD, Pose, covariance_at
+from edgepose.kernels.geometry.pose import Pose
 from edgepose.maps.coordinates import Projection, around
 from edgepose.maps.store.tile_file import TileFile
 from edgepose.runtime.service.config import Config, Gnss, Lidar, Placement, under_key
 from edgepose.runtime.service.protocol.messages import PoseMessage
 from edgepose.runtime.tracking.cabin import CabinPolicy
 from edgepose.runtime.tracking.channel import Answer, Channel, Pixels
-from edgepose.runtime.tracking.sensors import Vehicle
-from edgepose.runtime.tracking.tracker import Placed, Policy, RoadTracker
+from edgepose.runtime.tracking.policy import Policy
+from edgepose.runtime.tracking.tracker import RigTracker
+from edgepose.runtime.tracking.vehicle import RigCamera, Vehicle
 
 
 def make_channel(config: Config, name: str, publish: Callable[[Answer], None]) -> Channel[Pixels]:
     table = config.cameras[name]
-    policy: Policy = _road_tracker(table, config.gnss) if isinstance(table, Lidar) else CabinPolicy()
+    policy: Policy = _road_tracker(name, table, config.gnss).policy(name) if isinstance(table, Lidar) else CabinPolicy()
     return Channel(policy, table.deadline_ms / 1e3, 1 / table.rate_hz, publish)
 
 
@@ -30,21 +31,13 @@ class Framing:
     camera: str
     parent: str
     child: str
-    camera_from_child: Pose | None = None
 
     @staticmethod
     def of(config: Config, name: str) -> "Framing":
         table = config.cameras[name]
         if not isinstance(table, Lidar):
             return Framing(name, "vehicle", "cabin_camera")
-        mount = pose_of(table.mount)
-        return Framing(name, "map", "vehicle", mount.inverse()) if mount else Framing(name, "map", "camera")
-
-    def to_child(self, camera: Placed) -> Placed:
-        if self.camera_from_child is None:
-            return camera
-        pose = camera[0] @ self.camera_from_child
-        return pose, covariance_at(pose.position - camera[0].position, camera[1])
+        return Framing(name, "map", "vehicle" if table.mount else "camera")
 
     def message(self, answer: Answer) -> PoseMessage:
         estimate = answer.estimate
@@ -61,16 +54,19 @@ class Framing:
             moved_deg=estimate.moved_deg if estimate.pose else None,
         )
         if answer.placed:
-            pose, covariance = self.to_child(answer.placed)
+            pose, covariance = answer.placed
             message.position, message.orientation = tuple(pose.position.tolist()), tuple(pose.quaternion.tolist())
             message.covariance = covariance.ravel().tolist()
         return message
 
 
-def _road_tracker(table: Lidar, gnss: Gnss) -> RoadTracker:
+def _road_tracker(name: str, table: Lidar, gnss: Gnss) -> RigTracker:
     with under_key("lidar.map"), closing(TileFile(table.map)) as file:
         crs = gnss.crs or (around(*gnss.origin) if gnss.origin else file.crs)
     with under_key("gnss.crs"):
         projection = Projection(crs) if crs else None
-    vehicle = Vehicle(pose_of(table.mount) or LOOKING_FORWARD, table.height_m, gnss.antenna, projection)
-    return RoadTracker(vehicle, table.predict_s, pose_of(table.start), table.keyframes is not None)
+    vehicle, start = (
+        Vehicle({name: RigCamera(pose_of(table.mount), table.height_m)}, gnss.antenna, projection),
+        pose_of(table.start),
+    )
+    return RigTracker(vehicle, table.predict_s, start and vehicle.from_camera(start), table.keyframes is not None)

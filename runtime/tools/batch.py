@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 from edgepose.kernels.arrays import Floats, Image
@@ -12,7 +11,7 @@ from edgepose.kernels.geometry.pose import Pose
 from edgepose.maps.readers.recordings.recording import Shot
 from edgepose.runtime.integrity.estimate import Estimate
 from edgepose.runtime.integrity.status import Reason
-from edgepose.runtime.replay.feed import Event
+from edgepose.runtime.replay.feed import Event, Exposure
 from edgepose.runtime.tracking.sensors import UnusableError
 
 if TYPE_CHECKING:
@@ -27,6 +26,8 @@ class Result:
     latency_ms: float  # decoded image in, pose out
     starting: bool = False  # whether a LiDAR track had to start here, with a search
     prediction: tuple[Pose, Floats] | None = None  # that a service would publish in place of a refusal
+    camera: str | None = None
+    vehicle: tuple[Pose, Floats] | None = None  # as measured, by a tracked camera that has a mount
 
 
 Watcher = Callable[[Result, Image], None]
@@ -51,23 +52,26 @@ def from_guesses(
 
 def followed(tracker: "Tracker", events: Iterable[Event], watchers: Iterable[Watcher] = ()) -> Iterator[Result]:
     for stamp, event in events:
-        if callable(event):
-            yield _timed(stamp, event(), partial(tracker.track, stamp), watchers, not tracker.is_following(stamp))
+        if isinstance(event, Exposure):
+            image, starting = event(), not tracker.is_following(stamp, event.camera)
+            began = time.perf_counter()
+            answer = tracker.answer(stamp, image, camera=event.camera)
+            took_ms = 1e3 * (time.perf_counter() - began)
+            yield _watched(
+                Result(stamp, answer.estimate, took_ms, starting, None, event.camera, answer.vehicle), image, watchers
+            )
         else:
             with suppress(UnusableError):  # as the service drops it
                 tracker.aid(event)
 
 
-def _timed(
-    stamp: float,
-    image: Image,
-    estimator: Callable[[Image], Estimate],
-    watchers: Iterable[Watcher],
-    starting: bool = False,
-) -> Result:
-    start = time.perf_counter()
+def _timed(stamp: float, image: Image, estimator: Callable[[Image], Estimate], watchers: Iterable[Watcher]) -> Result:
+    began = time.perf_counter()
     estimate = estimator(image)
-    result = Result(stamp, estimate, 1e3 * (time.perf_counter() - start), starting)
+    return _watched(Result(stamp, estimate, 1e3 * (time.perf_counter() - began)), image, watchers)
+
+
+def _watched(result: Result, image: Image, watchers: Iterable[Watcher]) -> Result:
     for watcher in watchers:
         watcher(result, image)
     return result

@@ -5,15 +5,17 @@ Every method is told the time, so the watchdog drives it from the real clock, an
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from statistics import median
 from typing import Generic, TypeVar
 
 from edgepose.runtime.estimators.request import Request, Result
 from edgepose.runtime.integrity.estimate import Estimate
+from edgepose.runtime.integrity.protection import protection_m
 from edgepose.runtime.integrity.status import Reason, Status
-from edgepose.runtime.tracking.tracker import Budget, Placed, Policy
+from edgepose.runtime.tracking.policy import Budget, Policy
+from edgepose.runtime.tracking.sighting import Placed
 
 Pixels = TypeVar("Pixels")
 
@@ -32,6 +34,7 @@ class Answer:
     estimate: Estimate  # It has a pose, of the camera, only if that may be published as measured.
     prediction: Placed | None = None
     source: str | None = None  # of the measurement
+    vehicle: Placed | None = None  # as measured, if the camera has a mount
 
     @property
     def status(self) -> Status:
@@ -39,8 +42,13 @@ class Answer:
 
     @property
     def placed(self) -> Placed | None:
+        """What is published: the vehicle's pose if a road camera has a mount, and otherwise the camera's."""
         pose, covariance = self.estimate.pose, self.estimate.covariance
-        return (pose, covariance) if pose and covariance is not None else self.prediction
+        return self.vehicle or ((pose, covariance) if pose and covariance is not None else self.prediction)
+
+    @property
+    def protection_m(self) -> float | None:
+        return protection_m(self.placed[1]) if self.placed else None
 
 
 @dataclass
@@ -49,7 +57,6 @@ class Ticket(Generic[Pixels]):
     stamp: float
     arrived_at: float
     pixels: Pixels
-    is_frozen: bool = False
     has_queued: bool = False  # behind another frame
     is_answered: bool = False
 
@@ -87,8 +94,8 @@ class Channel(Generic[Pixels]):
         self._silent_at = now + _SILENT_PERIODS * self._period_s
         if now >= self._due_at(ticket):  # It may still correct the tracker.
             self._refuse(ticket, now, Reason.LATE_INPUT)
-        if ticket.is_frozen or not self._has_worker:
-            self._refuse(ticket, now, Reason.FROZEN_IMAGE if ticket.is_frozen else Reason.WORKER_DOWN)
+        if not self._has_worker:
+            self._refuse(ticket, now, Reason.WORKER_DOWN)
             return
         if self._waiting:
             self._refuse(self._waiting, now, Reason.SUPERSEDED)
@@ -97,6 +104,11 @@ class Channel(Generic[Pixels]):
     @property
     def can_dispatch(self) -> bool:
         return self._waiting is not None and self.job is None
+
+    def claim(self, now: float) -> tuple[bool, float]:
+        """Of the waiting frame on the estimator: whether it can still make its deadline, and what it is worth."""
+        assert self._waiting is not None
+        return now + self.step_ms / 1e3 <= self._due_at(self._waiting), self.policy.worth(self._waiting.stamp)
 
     def dispatch(self, now: float) -> Job[Pixels] | None:
         """The work on the newest frame, unless that is pointless."""
@@ -116,12 +128,13 @@ class Channel(Generic[Pixels]):
     def finish(self, result: Result, now: float) -> None:
         job, self.job = self.job, None
         assert job is not None
-        ticket, self.verdict = job.ticket, self.policy.update(job.request, result)
+        ticket, verdict = job.ticket, self.policy.update(job.request, result)
+        self.verdict, estimate = verdict.reason, verdict.estimate or result.estimate
         if self.verdict or now > self._due_at(ticket):
             self._refuse(ticket, now, self.verdict or Reason.TIMEOUT, result.estimate)
         elif not ticket.is_answered:
             ticket.is_answered = True
-            self._publish(Answer(ticket.capture_ns, ticket.stamp, now, result.estimate, source=result.source))
+            self._publish(Answer(ticket.capture_ns, ticket.stamp, now, estimate, None, result.source, verdict.vehicle))
         self.policy.review(job.request, result)
         if result.steps:
             self._steps_ms.append(1e3 * (now - job.began_at) / result.steps)
@@ -137,7 +150,8 @@ class Channel(Generic[Pixels]):
         that a slow search does not hide why it is needed."""
         for ticket in self._open_tickets():
             if now >= self._due_at(ticket):
-                self._refuse(ticket, now, self.verdict or Reason.TIMEOUT)
+                is_skipped = self.job is None  # Only another camera can have kept it waiting.
+                self._refuse(ticket, now, Reason.SKIPPED if is_skipped else self.verdict or Reason.TIMEOUT)
         if self._silent_at == -math.inf:
             self._silent_at = now + self._period_s
         elif now >= self._silent_at:
@@ -163,3 +177,9 @@ class Channel(Generic[Pixels]):
             ticket.is_answered = True
             refusal = replace(estimate or Estimate(), pose=None, covariance=None, reason=reason)
             self._publish(Answer(ticket.capture_ns, ticket.stamp, now, refusal, self.policy.predict(ticket.stamp)))
+
+
+def next_to_work(channels: Collection[Channel[Pixels]], now: float) -> Channel[Pixels] | None:
+    """Of channels that share an estimator, the one whose frame it should take. None while it is busy, or none waits."""
+    waiting = [] if any(channel.job for channel in channels) else [each for each in channels if each.can_dispatch]
+    return max(waiting, key=lambda channel: channel.claim(now)) if len(waiting) > 1 else next(iter(waiting), None)

@@ -23,9 +23,12 @@ class History:
     def forget(self) -> None:
         self._motions = []
 
+    def begins_after(self, stamp: float) -> bool:
+        return bool(self._motions) and stamp < self._motions[0].stamp
+
     def add(self, reading: Reading) -> None:
         """One that is older than what is kept is ignored."""
-        if self._motions and reading.stamp < self._motions[0].stamp:
+        if self.begins_after(reading.stamp):
             return
         place = self._place(reading.stamp)
         self._readings.insert(place, reading)
@@ -50,7 +53,7 @@ class History:
     def at(self, stamp: float, hurried: bool = False) -> Motion | None:
         """The same, however much `catch_up` has done. If `hurried`, without the readings of the last moment, which
         come together with a frame and would delay it."""
-        if not self._motions or stamp < self._motions[0].stamp:
+        if not self._motions or self.begins_after(stamp):
             return None
         place = self._place(stamp - hurried * _MOMENT_S)
         while len(self._motions) <= place:

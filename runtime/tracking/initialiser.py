@@ -1,8 +1,8 @@
-"""Turns rough hints of where the vehicle is into a new guess for each frame, until one of them is right."""
+"""Turns rough hints of where the vehicle is into new guesses for each frame, until one of them is right."""
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,14 +10,13 @@ import numpy as np
 from edgepose.kernels.arrays import Floats
 from edgepose.kernels.geometry.pose import Pose, rotation_from_vector
 from edgepose.runtime.estimators.request import Origin, Start
+from edgepose.runtime.tracking.area import Area, Look
 from edgepose.runtime.tracking.readings import Reading, TurnReading, VelocityReading
 
 _RECENT_S, _MAX_HINTS = 2.0, 50
 _MAX_AHEAD_S = 1.5  # A hint is carried along its velocity for this long.
 _MOVING_MPS, _MAX_SPEED_MPS = 1.0, 70.0
-_SWEEP_RAD = np.radians([180, *(sign * angle for angle in range(20, 180, 20) for sign in (1, -1))])
-_COVERED_M = 1.5  # A search makes up for this much of a hint's error.
-_MAX_SIGMA_M = 15.0
+_STILL_PARKED, _PARKED_ELSEWHERE = 0.7, 0.02  # the chance of the last pose, if a fix allows it and if not
 _GUESS_SIGMA_M = 1.2
 _SPEED_SIGMA_MPS, _HEADING_SIGMA_RAD = 1.0, np.radians(4)
 _TURN_S, _TURN_CHANGE_RPS = 1.05, 0.08  # The rate of turn may have changed by this much since then.
@@ -39,12 +38,15 @@ class Hint:
 
 
 class Initialiser:
-    def __init__(self, vehicle_from_camera: Pose, camera_height_m: float) -> None:
-        self._mount, self._height_m = vehicle_from_camera, camera_height_m
+    """Its poses are the vehicle's."""
+
+    def __init__(self, last_pose: Pose | None = None) -> None:
         self._hints: deque[Hint] = deque(maxlen=_MAX_HINTS)
         self._given: tuple[float, Pose] | None = None  # the user's last guess
         self._found: tuple[float, Pose] | None = None
-        self._attempts = 0
+        self._parked = last_pose and _hint_of(-math.inf, last_pose)
+        self._area, self._parked_area = Area(), Area()
+        self._offered: list[tuple[Start, Look]] = []
 
     def hint(self, hint: Hint) -> None:
         """After a jump that no vehicle could drive, the earlier ones say nothing of its motion."""
@@ -55,52 +57,53 @@ class Initialiser:
             drivable_m = _MAX_SPEED_MPS * (hint.stamp - last.stamp) + 3 * math.hypot(hint.sigma_m, last.sigma_m)
             if math.dist(hint.position[:2], last.position[:2]) > drivable_m:
                 self._hints.clear()
+                self._area = Area()
         self._hints.append(hint)
 
-    def hint_pose(self, stamp: float, map_from_camera: Pose) -> None:
-        self._given = stamp, map_from_camera
-        self.hint(self._hint_of(stamp, map_from_camera))
+    def hint_pose(self, stamp: float, pose: Pose) -> None:
+        self._given = stamp, pose
+        self.hint(_hint_of(stamp, pose))
 
-    def found(self, stamp: float, map_from_camera: Pose) -> None:
+    def found(self, stamp: float, pose: Pose) -> None:
         """A measured pose replaces hints that are much older, and the next guess is the likeliest again."""
-        self._found, self._attempts = (stamp, map_from_camera), 0
+        self._found, self._parked, self._area = (stamp, pose), None, Area()
 
-    def advance(self) -> None:
-        """The last guess from the hints was tried."""
-        self._attempts += 1
+    def advance(self, tried: Sequence[Start]) -> None:
+        for start, look in self._offered:
+            if any(start is each for each in tried):
+                look.area.mark(look)
 
-    def starts(self, stamp: float, budget_ms: float) -> Iterator[Start]:
-        if self._given and abs(self._given[0] - stamp) <= _SAME_MOMENT_S:
-            yield Start(Origin.GUESS, self._given[1], budget_ms=budget_ms)
+    def given(self, stamp: float) -> Pose | None:
+        """The user's guess for this very moment."""
+        return self._given[1] if self._given and abs(self._given[0] - stamp) <= _SAME_MOMENT_S else None
+
+    def starts(self, stamp: float, mount: Pose, height_m: float, budget_ms: float, count: int) -> list[Start]:
+        """For a camera: the likeliest places and headings, given those that have been tried in vain."""
         if self._found and not (self._hints and self._hints[-1].stamp >= self._found[0] - _HINT_LIFE_S):
-            self.hint(self._hint_of(*self._found))
-        if self._hints:
-            yield self._next_guess(stamp, budget_ms)
+            self.hint(_hint_of(*self._found))
+        self._offered = []
+        for look, hint, pose in sorted(self._guesses(stamp, count), key=lambda guess: -guess[0].chance)[:count]:
+            over_road_m = None if hint.knows_height else height_m
+            start = Start(Origin.HINT, pose @ mount, "search", budget_ms, over_road_m, is_long_shot=look.is_long_shot)
+            self._offered.append((start, look))
+        return [start for start, _ in self._offered]
 
-    def _hint_of(self, stamp: float, map_from_camera: Pose) -> Hint:
-        rotation = map_from_camera.rotation @ self._mount.rotation.T
-        return Hint(stamp, map_from_camera.position, self._mount.position, _GUESS_SIGMA_M, rotation, knows_height=True)
-
-    def _next_guess(self, stamp: float, budget_ms: float) -> Start:
-        """Every other one has a likely heading. The rest go round the compass, in case none of those is right."""
-        hint, moving = self._hints[-1], self._velocity(self._hints[-1].stamp)
-        velocity = np.zeros(2) if moving is None else moving.velocity_mps
-        likely = [] if hint.map_from_vehicle is None else [hint.map_from_vehicle]
-        if moving and np.linalg.norm(velocity) > max(_MOVING_MPS, 2 * moving.sigma_mps):
-            likely.append(facing(math.atan2(velocity[1], velocity[0])))
-        turn, sweeping = divmod(self._attempts, 2) if likely else (self._attempts, True)
-        rotation: Floats
-        if sweeping:
-            rounds, step = divmod(turn, len(_SWEEP_RAD) + 1)
-            rotation = facing(np.append(_SWEEP_RAD, 0)[step]) @ (likely[0] if likely else np.eye(3))
-        else:
-            rounds, rotation = turn // len(likely), likely[turn % len(likely)]
-        spread_m = math.sqrt(max(min(hint.sigma_m, _MAX_SIGMA_M) ** 2 - _COVERED_M**2, 0)) + 0.5 * _COVERED_M
-        shift = np.random.default_rng(self._attempts).normal(0, spread_m, 2) * (rounds > 0)
-        shift += velocity * np.clip(stamp - hint.stamp, -_MAX_AHEAD_S, _MAX_AHEAD_S)
-        origin = hint.position + np.append(shift, 0) - rotation @ hint.point_in_vehicle
-        pose, height_m = Pose(rotation, origin) @ self._mount, None if hint.knows_height else self._height_m
-        return Start(Origin.HINT, pose, budget_ms=budget_ms, height_m=height_m, is_long_shot=bool(sweeping))
+    def _guesses(self, stamp: float, count: int) -> Iterator[tuple[Look, Hint, Pose]]:
+        parked, hint = self._parked, self._hints[-1] if self._hints else None
+        if hint:
+            moving = self._velocity(hint.stamp)
+            velocity = np.zeros(2) if moving is None else moving.velocity_mps
+            likely = [] if hint.map_from_vehicle is None else [hint.map_from_vehicle]
+            if moving and np.linalg.norm(velocity) > max(_MOVING_MPS, 2 * moving.sigma_mps):
+                likely.append(facing(math.atan2(velocity[1], velocity[0])))
+            ahead = velocity * np.clip(stamp - hint.stamp, -_MAX_AHEAD_S, _MAX_AHEAD_S)
+            for look in self._area.best(hint.sigma_m, likely, count):
+                yield look, hint, _pose_at(hint, look.rotation, look.offset + ahead)
+        if parked and parked.map_from_vehicle is not None:  # It may have been towed.
+            is_far = hint and math.dist(hint.position[:2], parked.position[:2]) > 3 * (hint.sigma_m + parked.sigma_m)
+            chance = _PARKED_ELSEWHERE if is_far else _STILL_PARKED
+            for look in self._parked_area.best(parked.sigma_m, [parked.map_from_vehicle], count, chance):
+                yield look, parked, _pose_at(parked, look.rotation, look.offset)
 
     def rates(self, stamp: float) -> list[Reading]:
         """What the hints say of the motion of a track that begins now."""
@@ -138,6 +141,14 @@ class Initialiser:
         velocity, sigma_mps = _slope([hint.stamp for hint in recent], offsets, recent[-1].sigma_m)
         trust = 1 / (1 + (sigma_mps / 10) ** 2)  # Two hints in quick succession say next to nothing.
         return VelocityReading(stamp, trust * velocity, math.hypot(sigma_mps, 2.0))
+
+
+def _hint_of(stamp: float, pose: Pose) -> Hint:
+    return Hint(stamp, pose.position, np.zeros(3), _GUESS_SIGMA_M, pose.rotation, knows_height=True)
+
+
+def _pose_at(hint: Hint, rotation: Floats, shift: Floats) -> Pose:
+    return Pose(rotation, hint.position + np.append(shift, 0) - rotation @ hint.point_in_vehicle)
 
 
 def _slope(stamps: list[float], values: Floats, sigma: float) -> tuple[Floats, float]:

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
 from edgepose.kernels.arrays import Floats
-from edgepose.kernels.geometry.pose import Pose, cross_matrix
+from edgepose.kernels.geometry.pose import cross_matrix
 from edgepose.runtime.tracking.motion import (
     GYRO_BIAS,
+    PIVOT,
     POSITION,
     SIZE,
     SPEED_SCALE,
     SPIN,
+    TRAVEL,
     TURN,
     VELOCITY,
     YAW_BIAS,
@@ -23,48 +26,51 @@ _GRAVITY = np.array([0, 0, -9.81])
 _MAX_NIS = 40.0  # normalised innovation squared
 _MAX_LIFT_MPS2 = 5.0  # More is a pothole, or a sensor with other units or axes.
 _WHEEL_SIGMA_MPS, _SPIN_SIGMA_RPS = 0.1, 0.01
-_SLIP_MPS, _SLIP_SHARE = 0.2, 0.03  # sideways and upwards; the share is of the speed
+_SLIP_MPS, _SLIP_SHARE = 0.1, 0.02  # sideways and upwards; the share is of the speed
+
+
+class Reading(Protocol):
+    @property
+    def stamp(self) -> float: ...
+
+    def applied(self, motion: Motion) -> Motion: ...
 
 
 @dataclass(frozen=True)
 class WheelReading:
+    """The rear axle rolls forward, and hardly slips aside or lifts."""
+
     stamp: float
-    vehicle_from_camera: Pose
     speed_mps: float
     yaw_rate_rps: float | None
 
     def applied(self, motion: Motion) -> Motion:
-        vehicle_from_map = self.vehicle_from_camera.rotation @ motion.pose.rotation.T
-        lever, state = cross_matrix(self.vehicle_from_camera.position), motion.state
-        velocity, spin = vehicle_from_map @ state[VELOCITY], vehicle_from_map @ state[SPIN]
-        expected = velocity + lever @ spin  # of the vehicle's origin
+        vehicle_from_map, state = motion.pose.rotation.T, motion.state
+        velocity, yaw_rate = vehicle_from_map @ state[VELOCITY], vehicle_from_map[2] @ state[SPIN]
         jacobian = np.zeros((4, SIZE))
-        jacobian[:3, VELOCITY], jacobian[:3, SPIN] = vehicle_from_map, lever @ vehicle_from_map
-        jacobian[:3, TURN] = cross_matrix(velocity) @ vehicle_from_map
+        jacobian[:3, VELOCITY], jacobian[:3, TURN] = vehicle_from_map, cross_matrix(velocity) @ vehicle_from_map
         jacobian[0, SPEED_SCALE], jacobian[3, SPIN], jacobian[3, YAW_BIAS] = self.speed_mps, vehicle_from_map[2], 1
-        forward = self.speed_mps * (1 - state[SPEED_SCALE])
-        yaw_rate = (self.yaw_rate_rps or 0.0) - state[YAW_BIAS]
-        residual = np.array([forward, 0, 0, yaw_rate]) - np.append(expected, spin[2])
+        jacobian[1:3, TRAVEL], jacobian[1, PIVOT] = -self.speed_mps * np.eye(2), -yaw_rate
+        rolled = self.speed_mps * np.array([1 - state[SPEED_SCALE], *state[TRAVEL]])
+        rolled[1] += state[PIVOT] * yaw_rate
+        residual = np.append(rolled - velocity, (self.yaw_rate_rps or 0.0) - state[YAW_BIAS] - yaw_rate)
         slip = _SLIP_MPS + _SLIP_SHARE * abs(self.speed_mps)
-        variances, used = (
-            np.square([_WHEEL_SIGMA_MPS, slip, slip, _SPIN_SIGMA_RPS]),
-            3 + (self.yaw_rate_rps is not None),
-        )
+        variances = np.square([_WHEEL_SIGMA_MPS, slip, slip, _SPIN_SIGMA_RPS])
+        used = 3 + (self.yaw_rate_rps is not None)
         return motion.updated(residual[:used], jacobian[:used], np.diag(variances[:used]), _MAX_NIS)
 
 
 @dataclass(frozen=True)
 class InertialReading:
     stamp: float
-    vehicle_from_camera: Pose
     spin_rps: Floats
     force_mps2: Floats | None  # as an accelerometer gives it: 9.81 upwards at rest
 
     def applied(self, motion: Motion) -> Motion:
-        vehicle_from_map = self.vehicle_from_camera.rotation @ motion.pose.rotation.T
+        vehicle_from_map = motion.pose.rotation.T
         jacobian = np.zeros((3, SIZE))
         jacobian[:, SPIN], jacobian[:, GYRO_BIAS] = vehicle_from_map, np.eye(3)
-        residual = self.spin_rps - jacobian @ motion.state
+        residual = self.spin_rps - jacobian @ motion.state[:SIZE]
         motion = motion.updated(residual, jacobian, _SPIN_SIGMA_RPS**2 * np.eye(3), _MAX_NIS)
         acceleration = None if self.force_mps2 is None else self.force_mps2 @ vehicle_from_map + _GRAVITY
         if acceleration is None or abs(acceleration[2]) > _MAX_LIFT_MPS2:
@@ -77,12 +83,12 @@ class PositionReading:
     """Only seen from above: a receiver's heights are poor, and seldom share the map's datum."""
 
     stamp: float
-    antenna_in_camera: Floats
+    antenna: Floats  # in the vehicle
     position: Floats  # x and y in the map
     sigma_m: float
 
     def applied(self, motion: Motion) -> Motion:
-        lever = motion.pose.rotation @ self.antenna_in_camera
+        lever = motion.pose.rotation @ self.antenna
         jacobian = np.zeros((3, SIZE))
         jacobian[:, POSITION], jacobian[:, TURN] = np.eye(3), -cross_matrix(lever)
         residual = self.position - (motion.pose.position + lever)[:2]
@@ -97,7 +103,9 @@ class VelocityReading:
 
     def applied(self, motion: Motion) -> Motion:
         jacobian = np.eye(2, SIZE, VELOCITY.start)
-        return motion.updated(self.velocity_mps - jacobian @ motion.state, jacobian, self.sigma_mps**2 * np.eye(2))
+        return motion.updated(
+            self.velocity_mps - jacobian @ motion.state[:SIZE], jacobian, self.sigma_mps**2 * np.eye(2)
+        )
 
 
 @dataclass(frozen=True)
@@ -108,20 +116,9 @@ class TurnReading:
 
     def applied(self, motion: Motion) -> Motion:
         jacobian = np.eye(1, SIZE, SPIN.stop - 1)
-        return motion.updated(self.yaw_rate_rps - jacobian @ motion.state, jacobian, self.sigma_rps**2 * np.eye(1))
-
-
-@dataclass(frozen=True)
-class PoseReading:
-    stamp: float
-    map_from_camera: Pose
-    covariance: Floats
-
-    def applied(self, motion: Motion) -> Motion:
-        return motion.corrected(self.map_from_camera, self.covariance)
-
-
-Reading = WheelReading | InertialReading | PositionReading | VelocityReading | TurnReading | PoseReading
+        return motion.updated(
+            self.yaw_rate_rps - jacobian @ motion.state[:SIZE], jacobian, self.sigma_rps**2 * np.eye(1)
+        )
 
 
 def informed(motion: Motion, readings: Iterable[Reading]) -> Motion:

@@ -2,18 +2,16 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
 
 import numpy as np
 
 from edgepose.errors import EdgeposeError
 from edgepose.kernels.arrays import Floats
-from edgepose.kernels.geometry.pose import LOOKING_FORWARD, Pose
-from edgepose.maps.coordinates import Projection
 from edgepose.runtime.integrity.sensors import GNSS, IMU, ODOMETRY, CrossCheck
 from edgepose.runtime.service.protocol.inputs import AID_TOPICS, Fix, Imu, Odometry
 from edgepose.runtime.tracking.initialiser import Hint, facing
 from edgepose.runtime.tracking.readings import InertialReading, PositionReading, Reading, WheelReading
+from edgepose.runtime.tracking.vehicle import Vehicle
 
 # Readings are fused this far apart. A receiver's errors last for seconds, so more fixes add only false confidence.
 _SPACING_S = {Fix: 1.0, Odometry: 0.019, Imu: 0.019}
@@ -24,19 +22,11 @@ class UnusableError(EdgeposeError):
     """A reading that this vehicle's set-up cannot use."""
 
 
-@dataclass(frozen=True)
-class Vehicle:
-    mount: Pose = LOOKING_FORWARD  # vehicle_from_camera
-    camera_height_m: float = 1.65  # above the road
-    antenna: tuple[float, float, float] = (0.0, 0.0, 0.0)
-    projection: Projection | None = None  # of fixes into the map
-
-
 class Sensors:
     def __init__(self, vehicle: Vehicle) -> None:
-        self._mount, self._antenna, self._projection = vehicle.mount, np.array(vehicle.antenna), vehicle.projection
+        self._antenna, self._projection = np.array(vehicle.antenna), vehicle.projection
         self._fused_at: dict[type, float] = defaultdict(lambda: -math.inf)
-        self.check = CrossCheck(vehicle.mount, self._antenna)
+        self.check = CrossCheck(self._antenna)
         self.heard_at: dict[str, float] = dict.fromkeys((GNSS, ODOMETRY, IMU), -math.inf)
         self._felt: list[tuple[float, ...]] = []
 
@@ -59,12 +49,11 @@ class Sensors:
             return None
         self._fused_at[type(message)] = stamp
         if hint:
-            antenna, sigma_m = self._mount.inverse().apply(self._antenna), max(hint.sigma_m, _LEAST_FIX_SIGMA_M)
-            return PositionReading(stamp, antenna, hint.position[:2], sigma_m)
+            return PositionReading(stamp, self._antenna, hint.position[:2], max(hint.sigma_m, _LEAST_FIX_SIGMA_M))
         if isinstance(message, Odometry):
-            return WheelReading(stamp, self._mount, message.speed_mps, message.yaw_rate_rps)
+            return WheelReading(stamp, message.speed_mps, message.yaw_rate_rps)
         mean, self._felt = np.mean(self._felt, axis=0), []
-        return InertialReading(stamp, self._mount, mean[:3], None if math.isnan(mean[3]) else mean[3:])
+        return InertialReading(stamp, mean[:3], None if math.isnan(mean[3]) else mean[3:])
 
     def _hint_of(self, fix: Fix, stamp: float) -> Hint:
         position, heading = [*(fix.position or ()), math.nan][:3], fix.heading_rad

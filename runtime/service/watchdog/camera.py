@@ -16,7 +16,6 @@ from edgepose.runtime.service.watchdog.outlet import Outlet
 from edgepose.runtime.service.watchdog.recorder import SLICE_BYTES, Recorder
 from edgepose.runtime.service.watchdog.tally import Tally
 from edgepose.runtime.tracking.channel import Answer, Channel, Ticket
-from edgepose.runtime.tracking.freeze import FreezeDetector
 
 log = logging.getLogger("edgepose")
 
@@ -29,7 +28,6 @@ class LiveCamera:
         self.channel: Channel[tuple[Frame, memoryview]] = make_channel(config, name, self._publish)
         self.tally = Tally(name, self.channel.deadline_s)
         self._framing, self._outlet, self._recorder = Framing.of(config, name), outlet, recorder
-        self._detector = FreezeDetector()
         self._line: Line | None = None
         self._copied: int | None = None  # bytes of the job's pixels, while they are on their way to the worker
 
@@ -44,11 +42,10 @@ class LiveCamera:
         self.channel.detach(now)
 
     def admit(self, frame: Frame, stamp: float, pixels: memoryview, now: float) -> None:
-        is_frozen = self._detector.is_frozen(pixels)
         self.tally.frames += 1
         self._recorder.add_image(self.name, frame, pixels)
-        self._recorder.add(self.name, lambda: Arrival(now, stamp, frame, is_frozen))
-        self.channel.admit(Ticket(frame.capture_ns, stamp, now, (frame, pixels), is_frozen))
+        self._recorder.add(self.name, lambda: Arrival(now, stamp, frame))
+        self.channel.admit(Ticket(frame.capture_ns, stamp, now, (frame, pixels)))
 
     def tick(self) -> None:
         if (now := time.monotonic()) >= self.channel.due_at:

@@ -8,7 +8,7 @@ from edgepose.runtime.service.host import Gauges
 from edgepose.runtime.service.protocol.messages import CameraHealth, Health, Percentiles
 from edgepose.runtime.service.watchdog.camera import LiveCamera
 from edgepose.runtime.service.watchdog.supervisor import Supervisor
-from edgepose.runtime.tracking.tracker import RoadTracker
+from edgepose.runtime.tracking.tracker import RigTracker
 
 _WORST_FIRST = ("down", "starting", "running")
 _SILENT_S = 2.0
@@ -19,7 +19,7 @@ log = logging.getLogger("edgepose")
 class AidStates:
     """Of GNSS, odometry and the IMU. It logs each fault, and its end."""
 
-    def __init__(self, tracker: RoadTracker | None) -> None:
+    def __init__(self, tracker: RigTracker | None) -> None:
         self._tracker, self._faults = tracker, dict[str, str]()
 
     def at(self, now: float) -> dict[str, str]:

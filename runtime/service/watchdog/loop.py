@@ -24,7 +24,7 @@ from edgepose.runtime.service.watchdog.outlet import Outlet
 from edgepose.runtime.service.watchdog.recorder import Recorder, RecordTo
 from edgepose.runtime.service.watchdog.supervisor import Supervisor
 from edgepose.runtime.tracking.sensors import UnusableError
-from edgepose.runtime.tracking.tracker import RoadTracker
+from edgepose.runtime.tracking.tracker import CameraPolicy
 
 HEALTH_PERIOD_S = 0.1
 _LULL_MS = 1
@@ -55,7 +55,7 @@ class Watchdog:
         if record:
             self._recorder.start(record, config, cameras)
         policies = (camera.channel.policy for camera in self._cameras.values())
-        self._tracker = next((policy for policy in policies if isinstance(policy, RoadTracker)), None)
+        self._tracker = next((policy.tracker for policy in policies if isinstance(policy, CameraPolicy)), None)
         self._aids = AidStates(self._tracker)
         every = list(self._cameras.values())
         crews = [[each] for each in every] if config.cabin and config.cabin.own_worker else [every]

@@ -69,7 +69,7 @@ class _Replay:
 
     def loop(self, step_ms: float) -> Loop[Picture]:
         measure, self.runs_on = self._load()
-        return Loop(self._channel, measure, step_ms)
+        return Loop({self._name: self._channel}, {self._name: measure}, step_ms)
 
     def as_recorded(self, file: RunFile) -> Iterator[None]:
         live, recomputed = dict[int, PoseMessage](), list[bool]()
@@ -81,7 +81,9 @@ class _Replay:
                 yield entry
 
         with blame(file.path):
-            for was_computed in as_recorded(noting_answers(file.entries(self._name)), self._channel, self._like):
+            for was_computed in as_recorded(
+                noting_answers(file.entries(self._name)), {self._name: self._channel}, self._like
+            ):
                 recomputed.append(was_computed)
                 yield
         pairs = [(self._framing.message(a), live[a.capture_ns]) for a in self._answers if a.capture_ns in live]
@@ -102,12 +104,12 @@ class _Replay:
             yield from (self._result_of(answer) for answer in fresh if answer.estimate.reason is not Reason.NO_FRAME)
 
     def _result_of(self, answer: Answer) -> Result:
-        placed, estimate = answer.placed and self._framing.to_child(answer.placed), answer.estimate
+        placed, estimate = answer.placed, answer.estimate
         if placed and estimate.pose:
             estimate, placed = replace(estimate, pose=placed[0], covariance=placed[1]), None
         return Result(answer.capture_ns / 1e9, estimate, 1e3 * (answer.given_at - answer.stamp), prediction=placed)
 
-    def _like(self, worker: Worker) -> Measure | None:
+    def _like(self, camera: str, worker: Worker) -> Measure | None:
         if worker.numerics != numerics():
             return None
         measure, runs_on = self._load()

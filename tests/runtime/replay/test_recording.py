@@ -90,7 +90,7 @@ def test_a_run_from_another_computer_is_replayed_from_its_recorded_results(live,
 
 def test_recorded_results_are_not_given_to_a_policy_that_asks_for_other_work(live, monkeypatch):
     monkeypatch.setattr("edgepose.runtime.tools.cli.offline.numerics", lambda: "another")
-    monkeypatch.setattr("edgepose.runtime.tracking.tracker._MAX_REFUSALS", 0)
+    monkeypatch.setattr("edgepose.runtime.tracking.track.MAX_REFUSALS", 0)
     with pytest.raises(EdgeposeError, match=r"run\.mcap: this config .* give --latency-ms"):
         replayed(live, live.path)
 

@@ -5,6 +5,7 @@ from edgepose import EdgeposeError, Pose, Tracker
 from edgepose.kernels.geometry.pose import rotation_from_vector
 from edgepose.runtime.integrity.status import Reason
 from edgepose.runtime.tracking.motion import Motion
+from edgepose.runtime.tracking.sighting import Mounting, Sighting
 
 ERROR = np.array([1.0, -1, 0.5, 0.1, 0.1, -0.1])
 
@@ -47,9 +48,10 @@ def test_the_motion_model_predicts_around_a_bend():
         return Pose(turn, turn @ [0, -25.0, 0])
 
     noise = np.diag([1e-2] * 3 + [1e-5] * 3)
-    motion = Motion.starting(0.0, on_bend(0), noise)
+    mounting = Mounting(0, Pose.identity(), 0.0)
+    motion = Sighting(0.0, mounting, on_bend(0), noise).started(Motion.unknown(1))
     for stamp in np.arange(1, 40) / 10:
-        motion = motion.predicted(stamp).corrected(on_bend(stamp), noise)
+        motion = Sighting(stamp, mounting, on_bend(stamp), noise).applied(motion.predicted(stamp))
     ahead = motion.predicted(4.9)
     assert max(ahead.pose.distance_to(on_bend(4.9))) < 0.1  # A straight line would miss by 2 m.
     assert np.trace(ahead.covariance) > 10 * np.trace(motion.covariance)

@@ -26,11 +26,15 @@ def answers_to(frames, deadline_ms=50, period_s=0.1, policy=CabinPolicy):
     """Each frame is its delay on the way here, the worker's time, both in ms, and the reason that it finds."""
     answers = []
     channel = Channel(policy(), deadline_ms / 1e3, period_s, answers.append)
-    loop = Loop(channel, lambda work, _: Result(Estimate(reason=work[1]) if work[1] else FOUND, "test", work[0]), 1.0)
+    loop = Loop(
+        {"": channel},
+        {"": lambda work, _: Result(Estimate(reason=work[1]) if work[1] else FOUND, "test", work[0])},
+        1.0,
+    )
     now = 0.0
     for number, (delay_ms, *work) in enumerate(frames):
         now = max(now, number * period_s + delay_ms / 1e3)
-        loop.admit(Ticket(number, number * period_s, now, work))
+        loop.admit("", Ticket(number, number * period_s, now, work))
     loop.advance(math.inf)
     return sorted((a for a in answers if a.estimate.reason is not Reason.NO_FRAME), key=lambda a: a.capture_ns)
 
@@ -72,7 +76,7 @@ def test_later_frames_give_a_late_verdict_in_place_of_timeout_until_a_pose_is_fo
 def test_a_step_that_is_longer_than_a_period_but_fits_the_deadline_measures_every_other_frame(step_ms):
     answers = []
     channel = Channel(Following(), 0.2, 0.1, answers.append)
-    loop = Loop(channel, lambda *_: Result(FOUND, "test", 1.0), step_ms)
+    loop = Loop({"": channel}, {"": lambda *_: Result(FOUND, "test", 1.0)}, step_ms)
     for number in range(100):
-        loop.admit(Ticket(number, number / 10, number / 10, None))
+        loop.admit("", Ticket(number, number / 10, number / 10, None))
     assert sum(answer.estimate.pose is not None for answer in answers) >= 49

@@ -12,8 +12,9 @@ from edgepose.maps.coordinates import Projection, around
 from edgepose.runtime.estimators.request import Result
 from edgepose.runtime.integrity.status import Reason
 from edgepose.runtime.tracking.initialiser import facing
-from edgepose.runtime.tracking.sensors import Vehicle
-from edgepose.runtime.tracking.tracker import Budget, RoadTracker
+from edgepose.runtime.tracking.policy import Budget
+from edgepose.runtime.tracking.tracker import RigTracker
+from edgepose.runtime.tracking.vehicle import RigCamera, Vehicle
 
 MOUNT = Pose(LOOKING_FORWARD.rotation, np.array([2.0, 0.3, 1.6]))
 NOISE = np.array([0.08] * 3 + [0.003] * 3)
@@ -24,7 +25,7 @@ class Run:
     """Straight on, and from `EVENT_S` turning and braking."""
 
     def __init__(self, speed=15.0, yaw_rate=0.0, braking=0.0):
-        self.tracker = RoadTracker(Vehicle(MOUNT, antenna=(1, 0, 1.7)), predict_s=3)
+        self.tracker = RigTracker(Vehicle({"lidar": RigCamera(MOUNT)}, antenna=(1, 0, 1.7)), predict_s=3)
         self.rng = np.random.default_rng(0)
         after = (np.arange(3000) / 100 - EVENT_S).clip(min=0)
         self.speeds, self.headings = speed - braking * after, 2.0 + yaw_rate * after
@@ -51,7 +52,7 @@ class Run:
 
     def frame(self, tick, wrong_by=0.0, before_result=lambda: None):
         """There is time for one start."""
-        request, truth = self.tracker.plan(tick / 100, Budget()), self.camera(tick)
+        request, truth = self.tracker.plan("lidar", tick / 100, Budget()), self.camera(tick)
         if request is None:
             return Reason.NO_GUESS
         step = request.starts[0].pose.step_to(truth)
@@ -59,8 +60,8 @@ class Run:
         if np.hypot(*step[:2]) < 2.5 and np.linalg.norm(step[3:]) < np.radians(12):
             estimate = Estimate(truth.moved(self.rng.normal(wrong_by * np.eye(6)[0], NOISE)), np.diag(NOISE**2))
         before_result()
-        verdict = self.tracker.update(request, result := Result(estimate, "lidar", tried=1))
-        self.tracker.review(request, result)
+        verdict = self.tracker.update("lidar", request, Result(estimate, "lidar", tried=1)).reason
+        self.tracker.review("lidar", request)
         return verdict
 
     def follow(self, *aids):
@@ -75,7 +76,8 @@ class Run:
     def miss(self, tick):
         """Of the prediction: in metres, and in squared standard deviations."""
         pose, covariance = self.tracker.predict(tick / 100)
-        return pose.distance_to(self.camera(tick))[0], pose.squared_sigmas_to(self.camera(tick), covariance)
+        truth = self.camera(tick) @ MOUNT.inverse()
+        return pose.distance_to(truth)[0], pose.squared_sigmas_to(truth, covariance)
 
 
 @pytest.mark.parametrize(("sensor", "limit_m"), [("odometry", 0.4), ("imu", 1.5), (None, math.inf)])

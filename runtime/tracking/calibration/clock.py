@@ -1,0 +1,132 @@
+"""How late the cameras' stamps are on the clock of the wheels and the gyro.
+
+A camera that is late by tau sees the distance or the heading of a moment ago. With I the integral of a sensor's rate r,
+
+    seen(t) = offset + bias t + (1 + scale) I(t) - tau r(t) + the fit's error.
+
+So tau shows only while r changes: not at a constant speed on a straight road. It is kept out of the vehicle's filter,
+whose rates are fitted to the same poses, and would make their noise look like such a change.
+"""
+
+import math
+from bisect import bisect_right
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgepose.kernels.arrays import Floats
+from edgepose.kernels.geometry.pose import Pose, vector_from_rotation
+from edgepose.runtime.integrity.sensors import CrossCheck, RateTest
+from edgepose.runtime.tracking.calibration.prior import Prior
+
+_OFFSET, _BIAS, _SCALE, _LAG, _LASTING = range(5)
+_ANY_LAG_S, _FAULTY_S, _KNOWN_S = 1.0, 0.07, 0.015
+_PRIOR = Prior(usual=[0.002], faulty=[_FAULTY_S], floor=[0.008], chance=0.05)
+_SPACING_S, _MAX_GAP_S, _RATE_S, _LASTS_S = 0.18, 0.6, 0.1, 1.0
+_LASTING_SHARE, _MAX_NIS = 0.7, 25.0
+
+
+@dataclass(frozen=True)
+class _Errors:
+    """Of a sensor, as standard deviations."""
+
+    walk: float  # of its integral, over a second
+    bias: float
+    scale: float
+
+
+_WHEELS, _GYRO = _Errors(0.025, 0.01, 0.03), _Errors(0.002, 0.01, 0.02)
+
+
+class _Lag:
+    """A Kalman filter, for one sensor."""
+
+    def __init__(self, test: RateTest, errors: _Errors) -> None:
+        self._test, self._errors = test, errors
+        self._drift = np.diag(np.square([errors.walk, errors.bias / 50, errors.scale / 50, 5e-4, 0]))
+        self.forget()
+
+    def forget(self) -> None:
+        self._state = np.zeros(5)
+        self._covariance = np.diag(np.square([1e2, self._errors.bias, self._errors.scale, _ANY_LAG_S, 1]))
+
+    @property
+    def evidence(self) -> Floats:
+        """The information on the lag, and that times the estimate."""
+        variance = self._covariance[_LAG, _LAG]
+        return np.array([max(1 / variance - _ANY_LAG_S**-2, 0), self._state[_LAG] / variance])
+
+    def break_off(self) -> None:
+        """The next pose does not continue the last."""
+        self._covariance[_OFFSET, _OFFSET] += 1e4
+
+    def add(self, since: float, until: float, seen: float, variance: float) -> None:
+        """`seen` is the change between those times, and `variance` that of one pose."""
+        if self._test.fault:
+            self.forget()
+        readings = self._test.readings
+        if not (self._test.is_trusted and readings[0][0] <= since and readings[-1][0] >= until - _RATE_S):
+            self.break_off()
+            return
+        dt, said = until - since, _integral(readings, since, until)
+        transition, kept = np.eye(5), math.exp(-dt / _LASTS_S)
+        transition[_OFFSET, _BIAS], transition[_OFFSET, _SCALE], transition[_LASTING, _LASTING] = dt, said, kept
+        state, covariance = transition @ self._state, transition @ self._covariance @ transition.T + dt * self._drift
+        state[_OFFSET] += said - seen  # so that it stays relative to the last pose
+        covariance[_LASTING, _LASTING] += 1 - kept**2
+        rate = _integral(readings, until - _RATE_S, until) / _RATE_S
+        jacobian = np.array([1, 0, 0, -rate, math.sqrt(_LASTING_SHARE * variance)])
+        shared, residual = covariance @ jacobian, -jacobian @ state
+        spread = jacobian @ shared + (1 - _LASTING_SHARE) * variance
+        self._state, self._covariance = state, covariance
+        if residual**2 > _MAX_NIS * spread:
+            self.break_off()
+        else:
+            self._state, self._covariance = (
+                state + shared * residual / spread,
+                covariance - np.outer(shared, shared) / spread,
+            )
+
+
+class Clock:
+    def __init__(self, check: CrossCheck) -> None:
+        self._lags = _Lag(check.speed, _WHEELS), _Lag(check.yaw_rate, _GYRO), _Lag(check.spin, _GYRO)
+        self._last: tuple[str, float, Pose] | None = None
+        self.offset_s = self.variance = 0.0
+        self.is_known = False
+
+    def break_off(self) -> None:
+        self._last = None
+
+    def add(self, camera: str, stamp: float, vehicle: Pose, covariance: Floats) -> None:
+        """It follows one camera for as long as that gives poses."""
+        last = self._last if self._last and stamp - self._last[1] <= _MAX_GAP_S else None
+        if last and (camera != last[0] or stamp < last[1] + _SPACING_S):
+            return
+        self._last = camera, stamp, vehicle
+        if last is None:
+            for lag in self._lags:
+                lag.break_off()
+            return
+        move, forward = last[2].inverse() @ vehicle, vehicle.rotation[:, 0]
+        turn = float(vector_from_rotation(move.rotation)[2])
+        chord = move.position[0] * math.cos(turn / 2) + move.position[1] * math.sin(turn / 2)
+        self._lags[0].add(last[1], stamp, chord / np.sinc(turn / math.tau), forward @ covariance[:3, :3] @ forward)
+        for lag in self._lags[1:]:
+            lag.add(last[1], stamp, turn, covariance[5, 5])
+        information, weighted = sum((lag.evidence for lag in self._lags), np.zeros(2))
+        mean, variance = _PRIOR.posterior(np.array([[information]]), np.array([weighted]))
+        # While nothing can test the stamps they are taken at their word, and reported as unknown.
+        observability = information / (information + _FAULTY_S**-2)
+        self.offset_s, self.variance = float(mean[0]), float(observability * variance[0, 0])
+        self.is_known = bool(information >= _KNOWN_S**-2)
+
+
+def _integral(readings: deque[tuple[float, tuple[float, ...]]], since: float, until: float) -> float:
+    """Of their last component, with straight lines between them."""
+    recent = list(readings)[max(bisect_right(readings, since, key=lambda reading: reading[0]) - 1, 0) :]
+    stamps, values = [stamp for stamp, _ in recent], [value[-1] for _, value in recent]
+    times = np.array([since, *(stamp for stamp in stamps if since < stamp < until), until])
+    rates = np.interp(times, stamps, values)
+    return float(np.diff(times) @ (rates[1:] + rates[:-1]) / 2)

@@ -1,0 +1,42 @@
+"""A camera's focal length and readout time, from what each fit says of them."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from edgepose.kernels.arrays import Floats
+from edgepose.runtime.estimators.request import OpticsEvidence
+from edgepose.runtime.tracking.calibration.prior import Prior
+
+# The focal scale, then the readout time in seconds.
+_PRIOR = Prior(usual=(0.001, 0.001), faulty=(0.03, 0.025), floor=(0.004, 0.005), chance=0.05)
+_SHARED_M = 8.0  # Frames within this distance share their errors, and count as one.
+_MEMORY_M = 300.0
+
+
+@dataclass(frozen=True)
+class Lens:
+    configured: Floats
+    information: Floats = field(default_factory=lambda: np.zeros((2, 2)))
+    weighted: Floats = field(default_factory=lambda: np.zeros(2))  # the information, times the estimated error
+    seen_from: Floats | None = None
+
+    @cached_property
+    def _posterior(self) -> tuple[Floats, Floats]:
+        return _PRIOR.posterior(self.information, self.weighted)
+
+    @property
+    def values(self) -> Floats:
+        return self.configured + self._posterior[0]
+
+    @property
+    def covariance(self) -> Floats:
+        return self._posterior[1]
+
+    def taught(self, evidence: OpticsEvidence, position: Floats) -> "Lens":
+        moved_m = _SHARED_M if self.seen_from is None else min(math.dist(position, self.seen_from), _SHARED_M)
+        kept, information = math.exp(-moved_m / _MEMORY_M), moved_m / _SHARED_M * evidence.information
+        weighted = kept * self.weighted + information @ (evidence.estimate - self.configured)
+        return Lens(self.configured, kept * self.information + information, weighted, position)

@@ -1,0 +1,224 @@
+"""Decides what a result means for the track, and whether it may be published."""
+
+import math
+from collections import deque
+from functools import partial
+
+import numpy as np
+
+from edgepose.kernels.geometry.pose import Sigmas
+from edgepose.runtime.estimators.lidar.basins import CONFIRM_BASIN
+from edgepose.runtime.estimators.request import Hypotheses, Origin, Request, Result, Searched, Start
+from edgepose.runtime.integrity.lidar import MAX_JUMP_M
+from edgepose.runtime.integrity.sensors import GNSS
+from edgepose.runtime.integrity.status import Reason
+from edgepose.runtime.tracking.belief import Belief
+from edgepose.runtime.tracking.calibration.calibrator import Knock
+from edgepose.runtime.tracking.candidate import MAX_FRAMES, Candidate
+from edgepose.runtime.tracking.motion import Motion
+from edgepose.runtime.tracking.sighting import Sighting
+from edgepose.runtime.tracking.track import MAX_REFUSALS, WITNESS_S, Track
+
+_MAX_NIS, _CONFIRMING_NIS = 60.0, 22.5  # normalised innovation squared; the second is 99.9 % of a Gaussian
+_HEARING_S = 0.5  # for a rig's other cameras to object to a new track
+_ANOTHER_VIEW_M = 3.0
+_REDONE_S = 0.7  # of fits, from which a track is made again when a sensor has misled it
+_LOOSE = np.diag(np.array([5.0] * 3 + [0.2] * 3) ** -2)  # information, for what a partial fit leaves open
+
+
+class Judge:
+    def __init__(self, belief: Belief) -> None:
+        self._belief = belief
+        self._refusals: dict[str, Reason | None] = {}  # each camera's last, while no pose has been found since
+        self._verified: deque[tuple[str, Sighting]] = deque(maxlen=32)
+        self._unreviewed: Sighting | None = None
+
+    def update(self, camera: str, request: Request, result: Result) -> Sighting | Reason:
+        """What may be published, or why nothing may."""
+        belief, estimate, stamp = self._belief, result.estimate, request.stamp
+        if belief.track.history.begins_after(stamp):  # Another camera's later frame has started the track.
+            return estimate.reason or Reason.UNCONFIRMED
+        expected = belief.expected(stamp)
+        if result.thumbnail and self._is_frozen(camera, stamp, result.thumbnail, expected):
+            belief.candidates.pop(camera, None)
+            belief.cameras[camera].refused(stamp, Reason.FROZEN_IMAGE, others_see=False)
+            return Reason.FROZEN_IMAGE
+        if estimate.pose is None or estimate.covariance is None:
+            return self._refuse(camera, request, result, expected)
+        if request.from_scratch:  # Keyframes may look alike or be in another frame, so the map has to confirm it.
+            hypotheses = Hypotheses(estimate.pose, estimate.covariance, (), Searched.NOT_YET, is_plausible=False)
+            track = self._track_through(camera, None, self._unverified(camera, stamp, hypotheses))
+            belief.candidates[camera] = Candidate(track, hypotheses, 1, was_refused=False, is_relocalised=True)
+            return Reason.UNCONFIRMED
+        sighting, lens = belief.calibrator.sighting(camera, request, estimate.pose, estimate.covariance, result.optics)
+        reason = self._accept(camera, request, request.starts[result.tried - 1], sighting, expected)
+        if reason is not Reason.OUTLIER:
+            belief.calibrator.lenses[camera] = lens
+        belief.sightings[camera] = self._unreviewed = sighting
+        belief.candidates.pop(camera, None)
+        self._refusals[camera] = reason if reason is Reason.OUTLIER else None
+        return reason or sighting
+
+    def review(self, camera: str, stamp: float) -> None:
+        """Tests the sensors against a verified fit, even an outlier: a sensor that has misled the filter makes those.
+        A picture that stands still may have frozen, so it blames none unless the wheels stand too."""
+        belief, sighting, self._unreviewed = self._belief, self._unreviewed, None
+        check, own, calibrator = belief.sensors.check, belief.cameras[camera], belief.calibrator
+        if sighting is None or own.is_relearning:
+            return
+        pose = sighting.map_from_camera @ sighting.mounting.mount_in(calibrator.learnt).inverse()
+        self._verified.append((camera, sighting))
+        if not own.stillness.is_still or check.is_at_rest(stamp):
+            known = check.faults.keys()
+            check.add_pose(camera, stamp, pose)
+            if check.faults.keys() - known - {GNSS}:
+                self._redo(stamp)
+        track = belief.track
+        if track.confirmed and track.agreed_at.get(camera) == stamp and (motion := track.history.at(stamp)):
+            belief.initialiser.found(stamp, motion.pose)
+            if not own.fault:
+                exposed_at = stamp - belief.vehicle.cameras[camera].time_offset_s
+                calibrator.clock.add(camera, exposed_at, pose, sighting.covariance)
+            if revision := calibrator.revised(motion):
+                track.history.add(revision)
+            own.misalignment = calibrator.misalignment(camera) if belief.vehicle.is_rig else ""
+
+    def _accept(
+        self, camera: str, request: Request, start: Start, sighting: Sighting, expected: Motion | None
+    ) -> Reason | None:
+        belief, track, own = self._belief, self._belief.track, self._belief.cameras[camera]
+        nis = sighting.nis(expected) if expected else math.inf
+        if expected and nis <= _MAX_NIS:
+            own.agreed()
+            if own.is_relearning:
+                track.history.add(sighting)
+                return Reason.OUTLIER
+            track.add(camera, sighting)
+            track.confirmed = track.confirmed or self._is_confirmed(camera, sighting, expected, nis)
+            if track.confirmed:
+                belief.candidates.clear()
+            return None if track.confirmed else Reason.UNCONFIRMED
+        if expected and track.is_followed(camera, expected) and self._outlasts(camera, sighting, expected):
+            return Reason.OUTLIER
+        own.agreed()
+        candidate = belief.candidates.get(camera) if start.origin is Origin.HYPOTHESES else None
+        given = (each.pose for each in request.starts if each.origin is Origin.GUESS)
+        is_guessed = any(guess.distance_to(sighting.map_from_camera)[0] <= MAX_JUMP_M for guess in given)
+        belief.track = track = self._track_through(camera, start, sighting)
+        track.count(camera, sighting.stamp)
+        track.is_vouched_for = not belief.vehicle.is_rig and (
+            is_guessed or bool(candidate and candidate.is_relocalised)
+        )
+        belief.calibrator.clock.break_off()
+        return None if track.is_vouched_for else Reason.UNCONFIRMED
+
+    def _is_confirmed(self, camera: str, sighting: Sighting, expected: Motion, nis: float) -> bool:
+        """Of many guesses one may match by chance, so a new track has to pass a test that it could fail: a narrow
+        prediction. Without a speed, only the third fit has one."""
+        belief, track, stamp = self._belief, self._belief.track, sighting.stamp
+        if track.is_vouched_for:
+            return True
+        sigma_m = Sigmas.of(sighting.mounting.expected(expected)[1]).position_m
+        is_narrow = track.fits > 2 or 3 * sigma_m <= CONFIRM_BASIN.radius_m
+        if not (is_narrow and nis <= _CONFIRMING_NIS and track.first):
+            return False
+        if len(track.agreed_at) > 1:
+            return True
+        others = [name for name, check in belief.cameras.items() if name != camera and not check.fault]
+        if others and stamp < track.first.stamp + _HEARING_S:
+            return False
+        if any(name in others and last.stamp >= stamp - WITNESS_S for name, last in belief.sightings.items()):
+            return False  # One camera's word against another's.
+        has_moved = math.dist(expected.pose.position, track.first.pose.position) >= _ANOTHER_VIEW_M
+        return has_moved or not belief.sensors.check.contradicts(stamp, expected.pose, expected.speed_mps)
+
+    def _outlasts(self, camera: str, sighting: Sighting, expected: Motion) -> bool:
+        """Whether the track stands against a verified fit elsewhere. The camera is to blame if two others are against
+        it, or if one is and this one has jumped."""
+        track, stamp = self._belief.track, sighting.stamp
+        witnesses = track.witnesses(camera, stamp)
+        track.refusals[camera] += 1
+        if len(witnesses) > 1 or (witnesses and camera in track.agreed_at):
+            if self._belief.cameras[camera].outvoted():
+                track.history.add(Knock(stamp, sighting.mounting.index))
+            return True
+        track.disputes.append(sighting.mounting.expected(expected)[0].step_to(sighting.map_from_camera))
+        return not witnesses or track.refusals[camera] < MAX_REFUSALS
+
+    def _refuse(self, camera: str, request: Request, result: Result, expected: Motion | None) -> Reason:
+        belief, reason, stamp = self._belief, result.estimate.reason or Reason.NO_MATCH, request.stamp
+        tried, track = request.starts[: result.tried], belief.track
+        others_see = track.confirmed and bool(track.witnesses(camera, stamp, MAX_REFUSALS))
+        track.refusals[camera] += 1
+        if expected and belief.vehicle.is_rig and self._holds(camera, request, result, expected):
+            belief.cameras[camera].agreed()
+        else:
+            belief.cameras[camera].refused(stamp, reason, others_see)
+        if result.hypotheses and not others_see:
+            reason = self._carry(camera, stamp, tried[-1], result.hypotheses, reason)
+        elif any(start.origin is Origin.HYPOTHESES for start in tried):
+            belief.candidates.pop(camera, None)
+        if reason is not Reason.UNCONFIRMED:
+            self._refusals[camera] = reason
+        # A coarse stage always finds something, which is no news.
+        return reason if result.hypotheses and result.hypotheses.is_plausible else self._refusals.get(camera) or reason
+
+    def _holds(self, camera: str, request: Request, result: Result, expected: Motion) -> bool:
+        """A view of a kerb or a wall still says how far away that is. It steadies a track, but keeps none alive."""
+        belief, partial_fit = self._belief, result.partial
+        if partial_fit is None or not belief.track.confirmed or belief.cameras[camera].is_relearning:
+            return False
+        covariance = np.linalg.inv(partial_fit.information + _LOOSE)
+        sighting = belief.calibrator.sighting(camera, request, partial_fit.pose, covariance, result.optics)[0]
+        if not sighting.nis(expected) <= _CONFIRMING_NIS:
+            return False
+        belief.track.history.add(sighting)
+        return True
+
+    def _carry(self, camera: str, stamp: float, start: Start, hypotheses: Hypotheses, reason: Reason) -> Reason:
+        """Keep them for the next frame, unless they fail twice in a row: a wrong fit can wander for ever."""
+        candidates = self._belief.candidates
+        last = candidates.get(camera) if start.origin is Origin.HYPOTHESES else None
+        frames, is_refused = last.frames + 1 if last else 1, reason is not Reason.UNCONFIRMED
+        if frames >= MAX_FRAMES or (is_refused and last and last.was_refused):
+            candidates.pop(camera, None)
+            return Reason.AMBIGUOUS if hypotheses.is_plausible else reason
+        track = self._track_through(camera, start, self._unverified(camera, stamp, hypotheses))
+        candidates[camera] = Candidate(track, hypotheses, frames, is_refused, bool(last and last.is_relocalised))
+        return reason
+
+    def _unverified(self, camera: str, stamp: float, hypotheses: Hypotheses) -> Sighting:
+        return Sighting(stamp, self._belief.calibrator.mountings[camera], hypotheses.leader, hypotheses.covariance)
+
+    def _track_through(self, camera: str, start: Start | None, sighting: Sighting) -> Track:
+        """With the motion of the track that the start came from, if the fit agrees with that; or else a new one."""
+        belief, origin = self._belief, start and start.origin
+        candidate = belief.candidates.get(camera) if origin is Origin.HYPOTHESES else None
+        parent = candidate.track if candidate else belief.track
+        has_parent = origin in (Origin.PREDICTION, Origin.HYPOTHESES, Origin.MOTION)
+        if has_parent and (before := parent.history.at(sighting.stamp)) and sighting.nis(before) <= _MAX_NIS:
+            motion = sighting.applied(before.unplaced())
+        else:
+            motion = sighting.started(belief.calibrator.learnt)
+        return parent.branched(belief.hinted(motion))
+
+    def _redo(self, stamp: float) -> None:
+        """The filter has believed a faulty sensor until now, so it is made again from the last fits alone."""
+        belief, recent = self._belief, sorted(self._verified, key=lambda each: each[1].stamp)
+        (camera, first), *rest = (each for each in recent if each[1].stamp >= stamp - _REDONE_S)
+        track = Track().branched(first.started(belief.calibrator.learnt))
+        track.count(camera, first.stamp)
+        for camera, sighting in rest:
+            if (motion := track.history.at(sighting.stamp)) and sighting.nis(motion) <= _MAX_NIS:
+                track.add(camera, sighting)
+        track.confirmed = track.fits > 2 and (belief.track.confirmed or not belief.vehicle.is_rig)
+        belief.track = track
+
+    def _is_frozen(self, camera: str, stamp: float, thumbnail: bytes, expected: Motion | None) -> bool:
+        belief, track = self._belief, self._belief.track
+        tracked_mps = expected.speed_mps if expected and track.confirmed else 0.0
+        has_moved_on = any(not belief.cameras[name].stillness.is_still for name in track.witnesses(camera, stamp))
+        is_seen = has_moved_on and tracked_mps > 3 * (expected.speed_sigma_mps if expected else 0)
+        witnessed_mps = tracked_mps if is_seen else belief.sensors.check.wheel_speed(stamp)
+        gnss_mps = partial(belief.initialiser.least_speed, stamp) if belief.trusts_fixes else lambda: 0.0
+        return belief.cameras[camera].stillness.is_frozen(stamp, thumbnail, tracked_mps, witnessed_mps, gnss_mps)
