@@ -35,7 +35,7 @@ class Footage:
 
     def events(self, size: Size | None = None) -> Iterator[Event]:
         readings = readings_of(self.recording) if self.camera == "lidar" else ()
-        return feed(self.recording.frames(size), self.guesses.between, readings)
+        return feed(self.recording.frames(size), self.guesses.between, readings, self.camera)
 
 
 def camera_of(recording: Recording, file: Path | None) -> Camera:

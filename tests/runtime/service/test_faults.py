@@ -77,7 +77,7 @@ def test_a_silent_camera_is_predicted_for_a_while_and_then_invalid(driver):
     assert (np.diff([message["covariance"][0] for message in heard if message["covariance"]]) > 0).all()
 
 
-def test_a_frozen_camera_is_never_measured_even_with_a_stamp_drawn_on_it(driver, monkeypatch):
+def test_a_frozen_camera_is_refused_once_the_vehicle_has_moved_even_with_a_stamp_drawn_on_it(driver, monkeypatch):
     picture = driver.world.pictures[10].copy()
     driver.rig.send_image(picture.copy())
 
@@ -87,7 +87,8 @@ def test_a_frozen_camera_is_never_measured_even_with_a_stamp_drawn_on_it(driver,
 
     with monkeypatch.context() as patch:
         patch.setattr(driver, "send_picture", frozen)
-        assert {driver.answer()["reason"] for _ in range(8)} - {"late_input"} == {"frozen_image"}
+        reasons = [driver.answer()["reason"] for _ in range(12)]
+    assert set(reasons[reasons.index("frozen_image") :]) <= {"frozen_image", "late_input"}
 
 
 def test_a_picture_from_further_down_the_street_is_not_taken_for_the_truth(driver, monkeypatch):
