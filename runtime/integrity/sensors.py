@@ -137,11 +137,9 @@ class CrossCheck:
 
     def add_pose(self, camera: str, stamp: float, pose: Pose) -> None:
         """The vehicle's, as one camera sees it."""
-        if not (self._fix or self.speed.readings or self.spin.readings):
+        if not (self.speed.readings or self.spin.readings):
             return
         last, self._last[camera] = self._last.get(camera), (stamp, pose)
-        if self._fix and abs(self._fix[0] - stamp) <= _FIX_NEAR_S:
-            self._test_fix(stamp, pose.apply(self._antenna)[:2], *self._fix)
         if last and 0 < (gap_s := stamp - last[0]) <= _MAX_GAP_S:
             move = last[1].inverse() @ pose
             spin = (vector_from_rotation(move.rotation) / gap_s).tolist()
@@ -152,8 +150,12 @@ class CrossCheck:
             ):
                 test.compare(last[0], stamp, seen)
 
-    def _test_fix(self, stamp: float, antenna: Floats, fixed_at: float, position: Floats, sigma_m: float) -> None:
-        off_m = float(np.linalg.norm(position - antenna))
+    def test_fix(self, stamp: float, pose: Pose) -> None:
+        """Against a confirmed pose of the vehicle."""
+        if self._fix is None or abs(self._fix[0] - stamp) > _FIX_NEAR_S:
+            return
+        fixed_at, position, sigma_m = self._fix
+        off_m = math.dist(position, pose.apply(self._antenna)[:2])
         if off_m <= _FIX_SIGMAS * sigma_m + _FIX_SLACK_M + _FASTEST_MPS * abs(fixed_at - stamp):
             self._fix_fault, self._fixes_off_since = "", math.inf
             return

@@ -71,6 +71,8 @@ class Judge:
         if not own.stillness.is_still or check.is_at_rest(stamp):
             known = check.faults.keys()
             check.add_pose(camera, stamp, pose)
+            if belief.track.confirmed:
+                check.test_fix(stamp, pose)
             if check.faults.keys() - known - {GNSS}:
                 self._redo(stamp)
         track = belief.track

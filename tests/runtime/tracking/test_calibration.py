@@ -1,0 +1,53 @@
+"""What is learnt of a camera while driving."""
+
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+from edgepose.runtime.integrity.protection import protection_m
+from edgepose.runtime.tracking.calibration.prior import Prior
+from tests.scripted import Flaws, Script, mount, steady
+
+
+@pytest.mark.parametrize("estimate", [0.0, 0.4, 1.5, 6.0])
+def test_the_posterior_is_that_of_numerical_integration(estimate):
+    errors = np.linspace(-15, 15, 30001)
+    density = (0.9 * norm.pdf(errors, 0, 0.1) + 0.1 * norm.pdf(errors, 0, 3)) * norm.pdf(estimate, errors, 0.5)
+    mean, variance = Prior([0.1], [3], [0.3], 0.1).posterior(np.array([[0.4**-2]]), np.array([estimate / 0.4**2]))
+    assert mean[0] == pytest.approx(np.average(errors, weights=density), abs=1e-6)
+    assert variance[0, 0] == pytest.approx(np.average((errors - mean) ** 2, weights=density))
+
+
+def test_a_sound_calibration_is_left_alone():
+    script = Script()
+    script.run(12)
+    learnt = script.tracker.calibration("c0")
+    assert abs(learnt.focal_scale - 1) < 0.002 and abs(learnt.time_offset_s) < 0.008
+    assert learnt.mount.distance_to(mount(0))[1] < np.radians(0.2)
+
+
+def test_a_wrong_focal_length_is_learnt_and_covered_meanwhile():
+    script = Script(flaws={"c0": Flaws(focal_scale=1.03)})
+    log = script.run(6)
+    assert script.tracker.calibration("c0").focal_scale == pytest.approx(1.03, abs=0.005)
+    assert all(np.linalg.norm(step[:3]) < protection_m(covariance) for *_, step, covariance in log.measured)
+    assert np.median(log.errors(3)) < 0.15
+
+
+@pytest.mark.parametrize("late_s", [-0.06, 0.04, 0.1])
+def test_late_stamps_are_learnt_once_the_motion_changes(late_s):
+    script = Script(flaws={"c0": Flaws(late_s=late_s)})
+    log, learnt = script.run(12), script.tracker.calibration("c0")
+    assert learnt.is_time_offset_known and learnt.time_offset_s == pytest.approx(late_s, abs=0.015)
+    assert np.median(log.errors(8)) < 0.2 and np.median(log.state_errors(8)) < 0.2 and not log.named_at
+
+
+def test_at_a_constant_speed_on_a_straight_road_the_time_offset_stays_unknown():
+    script = Script(profile=steady(10.0), flaws={"c0": Flaws(late_s=0.1)})
+    script.run(15)
+    assert not script.tracker.calibration("c0").is_time_offset_known
+
+
+def test_a_lone_camera_that_looks_aside_is_set_straight_by_the_wheels():
+    log = Script(flaws={"c0": Flaws(turned_deg=4)}).run(6)
+    assert max(abs(step[5]) for _, stamp, step, _ in log.measured if stamp > 4) < np.radians(0.7)
