@@ -11,6 +11,7 @@ from pathlib import Path
 from shutil import copyfile
 from tempfile import TemporaryDirectory
 
+from edgepose.errors import EdgeposeError
 from edgepose.kernels.arrays import Image
 from edgepose.kernels.clouds.cloud import Cloud
 from edgepose.kernels.geometry.camera import Camera
@@ -19,10 +20,13 @@ from edgepose.maps.build.from_clouds import build_map
 from edgepose.maps.readers.camera_file import read_camera, write_camera
 from edgepose.maps.readers.cloud_files import read_cloud
 from edgepose.maps.readers.image_files import read_image, write_image
-from edgepose.maps.readers.pose_file import Trajectory, write_poses
+from edgepose.maps.readers.pose_file import Trajectory, read_one_pose, read_poses, write_poses
 from edgepose.maps.readers.posed_images import Frame, list_posed_images
+from edgepose.maps.readers.recordings.recording import Choice
+from edgepose.maps.readers.recordings.rig_folders import RigFolders
 
 TRUTH, MOUNT, VEHICLE = "truth.txt", "mount.txt", "vehicle.txt"
+_FIRST = "front"
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Drive:
     map: Path
     camera: Camera
     frames: tuple[Frame, ...]
+    vehicle_from_camera: Pose | None = None
+    map_from_vehicle: Trajectory | None = None
 
     def image(self, frame: Frame) -> Image:
         return read_image(frame.image, (self.camera.width, self.camera.height))
@@ -51,7 +57,22 @@ def is_drive(folder: Path) -> bool:
 
 def read_drive(folder: Path) -> Drive:
     frames = tuple(list_posed_images(folder / "images", folder / TRUTH))
-    return Drive(folder.name, folder / "map", read_camera(folder / "camera.yaml"), frames)
+    drive = Drive(folder.name, folder / "map", read_camera(folder / "camera.yaml"), frames)
+    if not (folder / MOUNT).exists():
+        return drive
+    vehicle = read_poses(folder / VEHICLE) if (folder / VEHICLE).exists() else None
+    return replace(drive, vehicle_from_camera=read_one_pose(str(folder / MOUNT)), map_from_vehicle=vehicle)
+
+
+def rig_folders(path: Path) -> dict[str, Path]:
+    """By camera, `front` first: the folders `path.CAMERA`, or else `path` itself, whose camera is called `front`."""
+    if not RigFolders.is_in(path):
+        return {_FIRST: path}
+    names = sorted(RigFolders(path, Choice()).streams(), key=lambda name: name != _FIRST)
+    folders = {name: Path(f"{path}.{name}") for name in names}
+    if lacking := [folder for folder in folders.values() if not (folder / MOUNT).exists()]:
+        raise EdgeposeError(f"{lacking[0]}: has no {MOUNT}, which each camera of a rig needs")
+    return folders
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from edgepose.runtime.tools.cli import (
     bench,
     cabin,
     calibrate,
+    campaign,
     configure,
     demo,
     doctor,
@@ -54,6 +55,7 @@ app.command()(pair.pair)
 app.command()(inspect.inspect)
 app.command("eval")(evaluate.evaluate)
 app.command()(validate.validate)
+app.command()(campaign.campaign)
 app.command()(bench.bench)
 app.command()(configure.configure)
 app.command()(run.run)

@@ -47,6 +47,14 @@ def print_table(columns: Mapping[str, Mapping[str, str]]) -> None:
     console().print(table, soft_wrap=False)
 
 
+def print_markdown(title: str, rows: Mapping[str, Mapping[str, str]]) -> None:
+    """Each row has a name, and a value for each column. It is never wrapped."""
+    lines = [[title, *next(iter(rows.values()))], *([name, *row.values()] for name, row in rows.items())]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in (lines[0], ["-" * width for width in widths], *lines[1:]):
+        print("| " + " | ".join(map(str.ljust, line, widths)) + " |")
+
+
 def accuracy_rows(accuracy: Accuracy) -> dict[str, str]:
     rows = {
         "Valid frames": f"{accuracy.valid} of {accuracy.frames} ({accuracy.valid_share:.0%})",
