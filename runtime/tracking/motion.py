@@ -23,12 +23,12 @@ _CAMERA_SIZE = 13
 _ANY_POSE = np.array([30.0] * 3 + [0.3] * 3)
 _FIRST_RATE = np.array([15.0, 15.0, 1.0, 0.1, 0.1, 0.3])
 _RATE_DRIFT = np.array([2.0, 2.0, 0.4, 0.08, 0.08, 0.12])  # growth over one second
-_FELT_DRIFT = 0.5  # of the speed, while an accelerometer tells how it changes
+_FELT_DRIFT, _ROLLED_DRIFT = 0.5, 0.8  # of the speed, while an accelerometer or the wheels tell how it changes
 _FIRST_ERRORS = np.array([0.03, 0.01, 0.01, 0.01, 0.01, 0.05, 0.05, 1.0])
 _ERROR_DRIFT = np.array([1e-3, 2e-4, 2e-4, 2e-4, 2e-4, 5e-4, 5e-4, 1e-3])
-_FIRST_OF_CAMERA = np.array([1.0] * 6 + [0.015] * 3 + [np.radians(0.2)] * 3 + [0.004])
+_AMONG_CAMERAS = np.array([0.0] * 6 + [0.02] * 3 + [np.radians(0.2)] * 3 + [0.005])  # of their mounts and delays
 _LASTS_M, _LASTS_RAD, _LASTS_S = 8.0, 0.5, 30.0  # A fit's error is a Gauss-Markov process in each of these.
-_PUSH_S = 0.2  # An acceleration that was felt is believed for this long.
+_PUSH_S = 0.2  # An acceleration that was felt is believed for this long, and the wheels are counted on.
 
 _FLOW = np.pad(np.eye(6), ((0, SIZE - 6), (6, SIZE - 12)))
 
@@ -39,7 +39,9 @@ def _noise_terms(rate_drift: Floats) -> Floats:
     return np.stack([drift, (_FLOW @ drift + drift @ _FLOW.T) / 2, _FLOW @ drift @ _FLOW.T / 3], -1)
 
 
-_NOISE, _FELT_NOISE = _noise_terms(_RATE_DRIFT), _noise_terms(_RATE_DRIFT.clip(max=_FELT_DRIFT))
+_NOISE, _FELT_NOISE, _ROLLED_NOISE = (
+    _noise_terms(_RATE_DRIFT.clip(max=most)) for most in (np.inf, _FELT_DRIFT, _ROLLED_DRIFT)
+)
 
 
 def of_camera(index: int) -> slice:
@@ -62,11 +64,19 @@ class Motion:
     state_covariance: Floats
     acceleration: Floats = field(default_factory=lambda: np.zeros(3))
     felt_at: float = -np.inf
+    rolled_at: float = -np.inf  # of the last wheel speed
 
     @staticmethod
     def unknown(cameras: int) -> "Motion":
-        sigmas = np.concatenate([_ANY_POSE, _FIRST_RATE, _FIRST_ERRORS, *[_FIRST_OF_CAMERA] * cameras])
-        return Motion(-math.inf, Pose.identity(), np.zeros(len(sigmas)), np.diag(sigmas**2))
+        """Cameras show only how they differ from each other, so their corrections have a mean of zero. What they have
+        in common is estimated apart."""
+        covariance = np.diag(
+            np.concatenate([_ANY_POSE, _FIRST_RATE, _FIRST_ERRORS, np.zeros(_CAMERA_SIZE * cameras)]) ** 2
+        )
+        covariance[SIZE:, SIZE:] = np.kron(np.eye(cameras) - 1 / cameras, np.diag(_AMONG_CAMERAS**2))
+        lasting = _lasting_and_fixed(len(covariance))[0]
+        covariance[lasting, lasting] = 1
+        return Motion(-math.inf, Pose.identity(), np.zeros(len(covariance)), covariance)
 
     def restarted(self, stamp: float, near: Pose) -> "Motion":
         """It keeps only what it has learnt of the cameras' mounts and stamps."""
@@ -123,9 +133,10 @@ class Motion:
         covariance[lasting, lasting] += 1 - share**2
         covariance[POSE] += dt * covariance[RATES]
         covariance[:, POSE] += dt * covariance[:, RATES]
-        covariance[:SIZE, :SIZE] += (_FELT_NOISE if pushed_s == dt else _NOISE) @ (dt, dt**2, dt**3)
+        noise = _FELT_NOISE if pushed_s == dt else _ROLLED_NOISE if stamp <= self.rolled_at + _PUSH_S else _NOISE
+        covariance[:SIZE, :SIZE] += noise @ (dt, dt**2, dt**3)
         pose = self.pose.moved(dt * np.concatenate([velocity, state[SPIN]]))
-        return Motion(stamp, pose, kept * state, covariance, self.acceleration, self.felt_at)
+        return Motion(stamp, pose, kept * state, covariance, self.acceleration, self.felt_at, self.rolled_at)
 
     def updated(self, residual: Floats, jacobian: Floats, noise: Floats, max_nis: float = np.inf) -> "Motion":
         """By a measurement that is `residual` more than expected. An outlier changes nothing.
@@ -143,4 +154,6 @@ class Motion:
         state[POSE] = 0
         # Without this, rounding errors in the rotation would add up for ever.
         pose = Pose(1.5 * moved.rotation - 0.5 * moved.rotation @ moved.rotation.T @ moved.rotation, moved.position)
-        return Motion(self.stamp, pose, state, (covariance + covariance.T) / 2, self.acceleration, self.felt_at)
+        return Motion(
+            self.stamp, pose, state, (covariance + covariance.T) / 2, self.acceleration, self.felt_at, self.rolled_at
+        )

@@ -57,7 +57,8 @@ class WheelReading:
         slip = _SLIP_MPS + _SLIP_SHARE * abs(self.speed_mps)
         variances = np.square([_WHEEL_SIGMA_MPS, slip, slip, _SPIN_SIGMA_RPS])
         used = 3 + (self.yaw_rate_rps is not None)
-        return motion.updated(residual[:used], jacobian[:used], np.diag(variances[:used]), _MAX_NIS)
+        rolling = motion.updated(residual[:used], jacobian[:used], np.diag(variances[:used]), _MAX_NIS)
+        return motion if rolling is motion else replace(rolling, rolled_at=self.stamp)
 
 
 @dataclass(frozen=True)

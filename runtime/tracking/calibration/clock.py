@@ -21,8 +21,8 @@ from edgepose.runtime.integrity.sensors import CrossCheck, RateTest
 from edgepose.runtime.tracking.calibration.prior import Prior
 
 _OFFSET, _BIAS, _SCALE, _LAG, _LASTING = range(5)
-_ANY_LAG_S, _FAULTY_S, _KNOWN_S = 1.0, 0.07, 0.015
-_PRIOR = Prior(usual=[0.002], faulty=[_FAULTY_S], floor=[0.008], chance=0.05)
+_ANY_LAG_S, _USUAL_S, _KNOWN_S = 1.0, 0.002, 0.015
+_PRIOR = Prior(usual=[_USUAL_S], faulty=[0.07], floor=[0.008], chance=0.05)
 _SPACING_S, _MAX_GAP_S, _RATE_S, _LASTS_S = 0.18, 0.6, 0.1, 1.0
 _LASTING_SHARE, _MAX_NIS = 0.7, 25.0
 
@@ -93,7 +93,7 @@ class Clock:
     def __init__(self, check: CrossCheck) -> None:
         self._lags = _Lag(check.speed, _WHEELS), _Lag(check.yaw_rate, _GYRO), _Lag(check.spin, _GYRO)
         self._last: tuple[str, float, Pose] | None = None
-        self.offset_s = self.variance = 0.0
+        self.offset_s, self.variance = 0.0, _USUAL_S**2
         self.is_known = False
 
     def break_off(self) -> None:
@@ -117,9 +117,9 @@ class Clock:
             lag.add(last[1], stamp, turn, covariance[5, 5])
         information, weighted = sum((lag.evidence for lag in self._lags), np.zeros(2))
         mean, variance = _PRIOR.posterior(np.array([[information]]), np.array([weighted]))
-        # While nothing can test the stamps they are taken at their word, and reported as unknown.
-        observability = information / (information + _FAULTY_S**-2)
-        self.offset_s, self.variance = float(mean[0]), float(observability * variance[0, 0])
+        # The stamps are taken at their word, and reported as unknown, until there is evidence against them.
+        unprovoked = _PRIOR.posterior(np.array([[information]]), np.zeros(1))[1]
+        self.offset_s, self.variance = float(mean[0]), max(float((variance - unprovoked)[0, 0]), 0.0) + _USUAL_S**2
         self.is_known = bool(information >= _KNOWN_S**-2)
 
 
