@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,7 +20,8 @@ from edgepose.runtime.tracking.motion import Motion
 from edgepose.runtime.tracking.sighting import Sighting
 from edgepose.runtime.tracking.track import MAX_REFUSALS, WITNESS_S, Track
 
-_MAX_NIS, _CONFIRMING_NIS = 60.0, 22.5  # normalised innovation squared; the second is 99.9 % of a Gaussian
+_MAX_NIS, _USUAL_NIS = 60.0, 22.5  # normalised innovation squared; the second is 99.9 % of a Gaussian
+_FAR_M = 0.7  # An unusual fit that is further from the prediction may be on another peak.
 _HEARING_S = 0.5  # for a rig's other cameras to object to a new track
 _ANOTHER_VIEW_M = 3.0
 _REDONE_S = 0.7  # of fits, from which a track is made again when a sensor has misled it
@@ -51,13 +53,19 @@ class Judge:
             belief.candidates[camera] = Candidate(track, hypotheses, 1, was_refused=False, is_relocalised=True)
             return Reason.UNCONFIRMED
         sighting, lens = belief.calibrator.sighting(camera, request, estimate.pose, estimate.covariance, result.optics)
-        reason = self._accept(camera, request, request.starts[result.tried - 1], sighting, expected)
+        step, nis = sighting.innovation(expected) if expected else (np.zeros(6), math.inf)
+        is_near = nis <= (_USUAL_NIS if math.hypot(*step[:3]) > _FAR_M else _MAX_NIS)
+        reason = self._accept(
+            camera, request, request.starts[result.tried - 1], sighting, expected, nis if is_near else None
+        )
         if reason is not Reason.OUTLIER:
             belief.calibrator.lenses[camera] = lens
         belief.sightings[camera] = self._unreviewed = sighting
         belief.candidates.pop(camera, None)
         self._refusals[camera] = reason if reason is Reason.OUTLIER else None
-        return reason or sighting
+        if reason or expected is None or nis <= _USUAL_NIS or belief.track.fits == 1:
+            return reason or sighting
+        return replace(sighting, covariance=sighting.covariance + np.outer(step, step))  # Either may be off by that.
 
     def review(self, camera: str, stamp: float) -> None:
         """Tests the sensors against a verified fit, even an outlier: a sensor that has misled the filter makes those.
@@ -75,22 +83,28 @@ class Judge:
                 check.test_fix(stamp, pose)
             if check.faults.keys() - known - {GNSS}:
                 self._redo(stamp)
+        if not own.fault and (belief.track.agreed_at.get(camera) == stamp or not belief.vehicle.is_rig):
+            exposed_at = stamp - belief.vehicle.cameras[camera].time_offset_s
+            calibrator.clock.add(camera, exposed_at, pose, sighting.covariance)
         track = belief.track
         if track.confirmed and track.agreed_at.get(camera) == stamp and (motion := track.history.at(stamp)):
             belief.initialiser.found(stamp, motion.pose)
-            if not own.fault:
-                exposed_at = stamp - belief.vehicle.cameras[camera].time_offset_s
-                calibrator.clock.add(camera, exposed_at, pose, sighting.covariance)
             if revision := calibrator.revised(motion):
                 track.history.add(revision)
             own.misalignment = calibrator.misalignment(camera) if belief.vehicle.is_rig else ""
 
     def _accept(
-        self, camera: str, request: Request, start: Start, sighting: Sighting, expected: Motion | None
+        self,
+        camera: str,
+        request: Request,
+        start: Start,
+        sighting: Sighting,
+        expected: Motion | None,
+        nis: float | None,
     ) -> Reason | None:
+        """There is no `nis` if the fit does not agree with the track."""
         belief, track, own = self._belief, self._belief.track, self._belief.cameras[camera]
-        nis = sighting.nis(expected) if expected else math.inf
-        if expected and nis <= _MAX_NIS:
+        if expected and nis is not None:
             own.agreed()
             if own.is_relearning:
                 track.history.add(sighting)
@@ -111,7 +125,6 @@ class Judge:
         track.is_vouched_for = not belief.vehicle.is_rig and (
             is_guessed or bool(candidate and candidate.is_relocalised)
         )
-        belief.calibrator.clock.break_off()
         return None if track.is_vouched_for else Reason.UNCONFIRMED
 
     def _is_confirmed(self, camera: str, sighting: Sighting, expected: Motion, nis: float) -> bool:
@@ -122,7 +135,7 @@ class Judge:
             return True
         sigma_m = Sigmas.of(sighting.mounting.expected(expected)[1]).position_m
         is_narrow = track.fits > 2 or 3 * sigma_m <= CONFIRM_BASIN.radius_m
-        if not (is_narrow and nis <= _CONFIRMING_NIS and track.first):
+        if not (is_narrow and nis <= _USUAL_NIS and track.first):
             return False
         if len(track.agreed_at) > 1:
             return True
@@ -144,7 +157,7 @@ class Judge:
             if self._belief.cameras[camera].outvoted():
                 track.history.add(Knock(stamp, sighting.mounting.index))
             return True
-        track.disputes.append(sighting.mounting.expected(expected)[0].step_to(sighting.map_from_camera))
+        track.disputes.append(sighting.innovation(expected)[0])
         return not witnesses or track.refusals[camera] < MAX_REFUSALS
 
     def _refuse(self, camera: str, request: Request, result: Result, expected: Motion | None) -> Reason:
@@ -172,7 +185,7 @@ class Judge:
             return False
         covariance = np.linalg.inv(partial_fit.information + _LOOSE)
         sighting = belief.calibrator.sighting(camera, request, partial_fit.pose, covariance, result.optics)[0]
-        if not sighting.nis(expected) <= _CONFIRMING_NIS:
+        if not sighting.nis(expected) <= _USUAL_NIS:
             return False
         belief.track.history.add(sighting)
         return True

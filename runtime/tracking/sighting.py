@@ -65,7 +65,7 @@ class Sighting:
     covariance: Floats
 
     def applied(self, motion: Motion) -> Motion:
-        residual, jacobian, noise = self._innovation(motion)
+        residual, jacobian, noise = self._linearised(motion)
         spread = jacobian @ motion.state_covariance @ jacobian.T + noise
         excess = max(residual @ np.linalg.solve(spread, residual) / _USUAL_NIS - 1, 0)
         return motion.updated(residual, jacobian, noise + excess * self.covariance)
@@ -75,14 +75,19 @@ class Sighting:
         near = self.map_from_camera @ self.mounting.mount_in(learnt).inverse()
         return self.applied(learnt.restarted(self.stamp, near))
 
-    def nis(self, motion: Motion) -> float:
-        """As if the fit's error were all new: one may change at once, as when a lorry pulls away."""
+    def innovation(self, motion: Motion) -> tuple[Floats, float]:
+        """The step from the prediction, and its NIS as if the fit's error were all new: one may change at once, as when
+        a lorry pulls away."""
         camera, covariance = self.mounting.expected(motion)
-        return camera.squared_sigmas_to(self.map_from_camera, covariance + self.covariance)
+        step = camera.step_to(self.map_from_camera)
+        return step, float(step @ np.linalg.solve(covariance + self.covariance, step))
+
+    def nis(self, motion: Motion) -> float:
+        return self.innovation(motion)[1]
 
     def gain(self, motion: Motion) -> float:
         """The variance that it would take off the vehicle's position, summed over the axes."""
-        _, jacobian, noise = self._innovation(motion)
+        _, jacobian, noise = self._linearised(motion)
         shared = jacobian @ motion.state_covariance
         return float(np.sum(shared[:, POSITION] * np.linalg.solve(shared @ jacobian.T + noise, shared[:, POSITION])))
 
@@ -106,7 +111,7 @@ class Sighting:
         mounted = covariance + axes @ of_own[MOUNT, MOUNT] @ axes.T
         return (camera, covariance), (vehicle, covariance_at(vehicle.position - camera.position, mounted))
 
-    def _innovation(self, motion: Motion) -> tuple[Floats, Floats, Floats]:
+    def _linearised(self, motion: Motion) -> tuple[Floats, Floats, Floats]:
         camera, jacobian = self.mounting.linearised(motion)
         axes, own = both_ways(motion.pose.rotation), of_camera(self.mounting.index)
         root = math.sqrt(_LASTING_SHARE) * axes @ np.linalg.cholesky(axes.T @ self.covariance @ axes)

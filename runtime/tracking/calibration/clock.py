@@ -25,6 +25,7 @@ _ANY_LAG_S, _USUAL_S, _KNOWN_S = 1.0, 0.002, 0.015
 _PRIOR = Prior(usual=[_USUAL_S], faulty=[0.07], floor=[0.008], chance=0.05)
 _SPACING_S, _MAX_GAP_S, _RATE_S, _LASTS_S = 0.18, 0.6, 0.1, 1.0
 _LASTING_SHARE, _MAX_NIS = 0.7, 25.0
+_MAX_STEP_S, _STEP_LIFE_S = 0.3, 20.0  # of the stamps
 
 
 @dataclass(frozen=True)
@@ -61,14 +62,15 @@ class _Lag:
         """The next pose does not continue the last."""
         self._covariance[_OFFSET, _OFFSET] += 1e4
 
-    def add(self, since: float, until: float, seen: float, variance: float) -> None:
-        """`seen` is the change between those times, and `variance` that of one pose."""
+    def add(self, since: float, until: float, seen: float, variance: float) -> float:
+        """`seen` is the change between those times, and `variance` that of one pose. If it jumps, the step in the
+        stamps that would explain that is returned."""
         if self._test.fault:
             self.forget()
         readings = self._test.readings
         if not (self._test.is_trusted and readings[0][0] <= since and readings[-1][0] >= until - _RATE_S):
             self.break_off()
-            return
+            return 0.0
         dt, said = until - since, _integral(readings, since, until)
         transition, kept = np.eye(5), math.exp(-dt / _LASTS_S)
         transition[_OFFSET, _BIAS], transition[_OFFSET, _SCALE], transition[_LASTING, _LASTING] = dt, said, kept
@@ -82,11 +84,12 @@ class _Lag:
         self._state, self._covariance = state, covariance
         if residual**2 > _MAX_NIS * spread:
             self.break_off()
-        else:
-            self._state, self._covariance = (
-                state + shared * residual / spread,
-                covariance - np.outer(shared, shared) / spread,
-            )
+            return float(-residual / rate) if abs(residual) < _MAX_STEP_S * abs(rate) else 0.0
+        self._state, self._covariance = (
+            state + shared * residual / spread,
+            covariance - np.outer(shared, shared) / spread,
+        )
+        return 0.0
 
 
 class Clock:
@@ -95,9 +98,7 @@ class Clock:
         self._last: tuple[str, float, Pose] | None = None
         self.offset_s, self.variance = 0.0, _USUAL_S**2
         self.is_known = False
-
-    def break_off(self) -> None:
-        self._last = None
+        self._step_s = 0.0  # the offset after a jump, if the stamps made that and not the map or the wheels
 
     def add(self, camera: str, stamp: float, vehicle: Pose, covariance: Floats) -> None:
         """It follows one camera for as long as that gives poses."""
@@ -112,7 +113,12 @@ class Clock:
         move, forward = last[2].inverse() @ vehicle, vehicle.rotation[:, 0]
         turn = float(vector_from_rotation(move.rotation)[2])
         chord = move.position[0] * math.cos(turn / 2) + move.position[1] * math.sin(turn / 2)
-        self._lags[0].add(last[1], stamp, chord / np.sinc(turn / math.tau), forward @ covariance[:3, :3] @ forward)
+        way_m = chord / np.sinc(turn / math.tau)
+        self._step_s *= math.exp((last[1] - stamp) / _STEP_LIFE_S)
+        if step_s := self._lags[0].add(last[1], stamp, way_m, forward @ covariance[:3, :3] @ forward):
+            self._step_s = (self._step_s or self.offset_s) + step_s
+            for lag in self._lags:
+                lag.forget()
         for lag in self._lags[1:]:
             lag.add(last[1], stamp, turn, covariance[5, 5])
         information, weighted = sum((lag.evidence for lag in self._lags), np.zeros(2))
@@ -121,12 +127,19 @@ class Clock:
         unprovoked = _PRIOR.posterior(np.array([[information]]), np.zeros(1))[1]
         self.offset_s, self.variance = float(mean[0]), max(float((variance - unprovoked)[0, 0]), 0.0) + _USUAL_S**2
         self.is_known = bool(information >= _KNOWN_S**-2)
+        self._step_s *= not self.is_known
+        if self._step_s:
+            self.variance += (self._step_s - self.offset_s) ** 2
 
 
 def _integral(readings: deque[tuple[float, tuple[float, ...]]], since: float, until: float) -> float:
-    """Of their last component, with straight lines between them."""
-    recent = list(readings)[max(bisect_right(readings, since, key=lambda reading: reading[0]) - 1, 0) :]
+    """Of their last component, along straight lines. Later readings may not have come yet, so none is used."""
+    first, last = (bisect_right(readings, stamp, key=lambda reading: reading[0]) for stamp in (since, until))
+    recent = list(readings)[max(first - 2, 0) : last]
     stamps, values = [stamp for stamp, _ in recent], [value[-1] for _, value in recent]
+    if len(recent) > 1 and stamps[-2] < stamps[-1] < until:
+        values.append(values[-1] + (values[-1] - values[-2]) * min((until - stamps[-1]) / (stamps[-1] - stamps[-2]), 1))
+        stamps.append(until)
     times = np.array([since, *(stamp for stamp in stamps if since < stamp < until), until])
     rates = np.interp(times, stamps, values)
     return float(np.diff(times) @ (rates[1:] + rates[:-1]) / 2)

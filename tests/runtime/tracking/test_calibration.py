@@ -42,6 +42,14 @@ def test_late_stamps_are_learnt_once_the_motion_changes(late_s):
     assert np.median(log.errors(8)) < 0.2 and np.median(log.state_errors(8)) < 0.2 and not log.named_at
 
 
+@pytest.mark.parametrize("late_s", [0.05, 0.1])
+def test_stamps_that_jump_widen_the_covariance_until_they_are_learnt(late_s):
+    script = Script(flaws={"c0": Flaws(2, late_s=late_s)})
+    log = script.run(12)
+    assert all(np.linalg.norm(step[:3]) < protection_m(covariance) for *_, step, covariance in log.measured)
+    assert np.median(log.errors(10)) < 0.2 and log.states[-1][0].protection_m < 1
+
+
 def test_at_a_constant_speed_on_a_straight_road_the_time_offset_stays_unknown():
     script = Script(profile=steady(10.0), flaws={"c0": Flaws(late_s=0.1)})
     script.run(15)
