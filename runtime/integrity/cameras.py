@@ -25,7 +25,7 @@ class CameraCheck:
             return "the picture stands still while the vehicle moves"
         if self._is_blind:
             return "nothing that it shows fits the map, while other cameras' views do; it is covered or has been turned"
-        return self.misalignment or ("it disagrees with the other cameras" if self.is_relearning else "")
+        return self.misalignment or ("its poses have jumped; it may have been knocked" if self.is_relearning else "")
 
     @property
     def is_relearning(self) -> bool:
@@ -40,10 +40,10 @@ class CameraCheck:
         """Its verified pose is not that of the others. True if its calibration is no longer to be believed."""
         self._saw_the_map(is_useful=False)
         self._outvoted_frames += 1
-        if self._outvoted_frames < _OUTVOTED_FRAMES:
-            return False
+        return self._outvoted_frames >= _OUTVOTED_FRAMES
+
+    def relearn(self) -> None:
         self._outvoted_frames, self._frames_to_relearn = 0, _RELEARNT_FRAMES
-        return True
 
     def refused(self, stamp: float, reason: Reason | None, others_see: bool) -> None:
         if reason not in (Reason.BLANK_IMAGE, Reason.NO_MATCH):

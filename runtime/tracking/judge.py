@@ -1,7 +1,6 @@
 """Decides what a result means for the track, and whether it may be published."""
 
 import math
-from collections import deque
 from dataclasses import replace
 from functools import partial
 
@@ -9,22 +8,20 @@ import numpy as np
 
 from edgepose.kernels.geometry.pose import Sigmas
 from edgepose.runtime.estimators.lidar.basins import CONFIRM_BASIN
-from edgepose.runtime.estimators.request import Hypotheses, Origin, Request, Result, Searched, Start
+from edgepose.runtime.estimators.request import Origin, Request, Result, Start
 from edgepose.runtime.integrity.lidar import MAX_JUMP_M
-from edgepose.runtime.integrity.sensors import GNSS
 from edgepose.runtime.integrity.status import Reason
 from edgepose.runtime.tracking.belief import Belief
 from edgepose.runtime.tracking.calibration.calibrator import Knock
-from edgepose.runtime.tracking.candidate import MAX_FRAMES, Candidate
 from edgepose.runtime.tracking.motion import Motion
-from edgepose.runtime.tracking.sighting import Sighting
-from edgepose.runtime.tracking.track import MAX_REFUSALS, WITNESS_S, Track
+from edgepose.runtime.tracking.searches import carry, propose, track_through
+from edgepose.runtime.tracking.sighting import MAX_NIS, UNUSUAL_NIS, Sighting
+from edgepose.runtime.tracking.track import MAX_REFUSALS, WITNESS_S
 
-_MAX_NIS, _USUAL_NIS = 60.0, 22.5  # normalised innovation squared; the second is 99.9 % of a Gaussian
 _FAR_M = 0.7  # An unusual fit that is further from the prediction may be on another peak.
+_KNOCK_RAD = np.radians(1.0)
 _HEARING_S = 0.5  # for a rig's other cameras to object to a new track
 _ANOTHER_VIEW_M = 3.0
-_REDONE_S = 0.7  # of fits, from which a track is made again when a sensor has misled it
 _LOOSE = np.diag(np.array([5.0] * 3 + [0.2] * 3) ** -2)  # information, for what a partial fit leaves open
 
 
@@ -32,8 +29,6 @@ class Judge:
     def __init__(self, belief: Belief) -> None:
         self._belief = belief
         self._refusals: dict[str, Reason | None] = {}  # each camera's last, while no pose has been found since
-        self._verified: deque[tuple[str, Sighting]] = deque(maxlen=32)
-        self._unreviewed: Sighting | None = None
 
     def update(self, camera: str, request: Request, result: Result) -> Sighting | Reason:
         """What may be published, or why nothing may."""
@@ -48,50 +43,22 @@ class Judge:
         if estimate.pose is None or estimate.covariance is None:
             return self._refuse(camera, request, result, expected)
         if request.from_scratch:  # Keyframes may look alike or be in another frame, so the map has to confirm it.
-            hypotheses = Hypotheses(estimate.pose, estimate.covariance, (), Searched.NOT_YET, is_plausible=False)
-            track = self._track_through(camera, None, self._unverified(camera, stamp, hypotheses))
-            belief.candidates[camera] = Candidate(track, hypotheses, 1, was_refused=False, is_relocalised=True)
+            propose(belief, camera, stamp, estimate.pose, estimate.covariance)
             return Reason.UNCONFIRMED
         sighting, lens = belief.calibrator.sighting(camera, request, estimate.pose, estimate.covariance, result.optics)
         step, nis = sighting.innovation(expected) if expected else (np.zeros(6), math.inf)
-        is_near = nis <= (_USUAL_NIS if math.hypot(*step[:3]) > _FAR_M else _MAX_NIS)
+        is_near = nis <= (UNUSUAL_NIS if math.hypot(*step[:3]) > _FAR_M else MAX_NIS)
         reason = self._accept(
             camera, request, request.starts[result.tried - 1], sighting, expected, nis if is_near else None
         )
         if reason is not Reason.OUTLIER:
             belief.calibrator.lenses[camera] = lens
-        belief.sightings[camera] = self._unreviewed = sighting
+        belief.sightings[camera] = sighting
         belief.candidates.pop(camera, None)
         self._refusals[camera] = reason if reason is Reason.OUTLIER else None
-        if reason or expected is None or nis <= _USUAL_NIS or belief.track.fits == 1:
+        if reason or expected is None or nis <= UNUSUAL_NIS or belief.track.fits == 1:
             return reason or sighting
         return replace(sighting, covariance=sighting.covariance + np.outer(step, step))  # Either may be off by that.
-
-    def review(self, camera: str, stamp: float) -> None:
-        """Tests the sensors against a verified fit, even an outlier: a sensor that has misled the filter makes those.
-        A picture that stands still may have frozen, so it blames none unless the wheels stand too."""
-        belief, sighting, self._unreviewed = self._belief, self._unreviewed, None
-        check, own, calibrator = belief.sensors.check, belief.cameras[camera], belief.calibrator
-        if sighting is None or own.is_relearning:
-            return
-        pose = sighting.map_from_camera @ sighting.mounting.mount_in(calibrator.learnt).inverse()
-        self._verified.append((camera, sighting))
-        if not own.stillness.is_still or check.is_at_rest(stamp):
-            known = check.faults.keys()
-            check.add_pose(camera, stamp, pose)
-            if belief.track.confirmed:
-                check.test_fix(stamp, pose)
-            if check.faults.keys() - known - {GNSS}:
-                self._redo(stamp)
-        if not own.fault and (belief.track.agreed_at.get(camera) == stamp or not belief.vehicle.is_rig):
-            exposed_at = stamp - belief.vehicle.cameras[camera].time_offset_s
-            calibrator.clock.add(camera, exposed_at, pose, sighting.covariance)
-        track = belief.track
-        if track.confirmed and track.agreed_at.get(camera) == stamp and (motion := track.history.at(stamp)):
-            belief.initialiser.found(stamp, motion.pose)
-            if revision := calibrator.revised(motion):
-                track.history.add(revision)
-            own.misalignment = calibrator.misalignment(camera) if belief.vehicle.is_rig else ""
 
     def _accept(
         self,
@@ -120,7 +87,7 @@ class Judge:
         candidate = belief.candidates.get(camera) if start.origin is Origin.HYPOTHESES else None
         given = (each.pose for each in request.starts if each.origin is Origin.GUESS)
         is_guessed = any(guess.distance_to(sighting.map_from_camera)[0] <= MAX_JUMP_M for guess in given)
-        belief.track = track = self._track_through(camera, start, sighting)
+        belief.track = track = track_through(belief, camera, start, sighting)
         track.count(camera, sighting.stamp)
         track.is_vouched_for = not belief.vehicle.is_rig and (
             is_guessed or bool(candidate and candidate.is_relocalised)
@@ -135,7 +102,7 @@ class Judge:
             return True
         sigma_m = Sigmas.of(sighting.mounting.expected(expected)[1]).position_m
         is_narrow = track.fits > 2 or 3 * sigma_m <= CONFIRM_BASIN.radius_m
-        if not (is_narrow and nis <= _USUAL_NIS and track.first):
+        if not (is_narrow and nis <= UNUSUAL_NIS and track.first):
             return False
         if len(track.agreed_at) > 1:
             return True
@@ -155,10 +122,32 @@ class Judge:
         track.refusals[camera] += 1
         if len(witnesses) > 1 or (witnesses and camera in track.agreed_at):
             if self._belief.cameras[camera].outvoted():
-                track.history.add(Knock(stamp, sighting.mounting.index))
+                self._knock(camera, stamp)
             return True
         track.disputes.append(sighting.innovation(expected)[0])
+        if (
+            self._belief.vehicle.cameras[camera].mount
+            and not self._belief.vehicle.is_rig
+            and self._is_knock(camera, stamp)
+        ):
+            self._knock(camera, stamp)
+            track.disputes, track.refusals[camera] = [], 0
+            return True
         return not witnesses or track.refusals[camera] < MAX_REFUSALS
+
+    def _is_knock(self, camera: str, stamp: float) -> bool:
+        """The camera has turned on the spot, at once, and stays so. A vehicle cannot, and a gyro's error would grow."""
+        track = self._belief.track
+        if len(track.disputes) != MAX_REFUSALS or stamp > track.agreed_at.get(camera, -math.inf) + WITNESS_S:
+            return False
+        first, second = track.disputes
+        turn_rad, growth_rad = np.linalg.norm(first[3:]), np.linalg.norm(second[3:] - first[3:])
+        return bool(np.linalg.norm(first[:3]) < _FAR_M and turn_rad > max(_KNOCK_RAD, 3 * growth_rad))
+
+    def _knock(self, camera: str, stamp: float) -> None:
+        belief = self._belief
+        belief.cameras[camera].relearn()
+        belief.track.history.add(Knock(stamp, belief.calibrator.mountings[camera].index, belief.vehicle.is_rig))
 
     def _refuse(self, camera: str, request: Request, result: Result, expected: Motion | None) -> Reason:
         belief, reason, stamp = self._belief, result.estimate.reason or Reason.NO_MATCH, request.stamp
@@ -170,7 +159,7 @@ class Judge:
         else:
             belief.cameras[camera].refused(stamp, reason, others_see)
         if result.hypotheses and not others_see:
-            reason = self._carry(camera, stamp, tried[-1], result.hypotheses, reason)
+            reason = carry(belief, camera, stamp, tried[-1], result.hypotheses, reason)
         elif any(start.origin is Origin.HYPOTHESES for start in tried):
             belief.candidates.pop(camera, None)
         if reason is not Reason.UNCONFIRMED:
@@ -185,49 +174,10 @@ class Judge:
             return False
         covariance = np.linalg.inv(partial_fit.information + _LOOSE)
         sighting = belief.calibrator.sighting(camera, request, partial_fit.pose, covariance, result.optics)[0]
-        if not sighting.nis(expected) <= _USUAL_NIS:
+        if not sighting.nis(expected) <= UNUSUAL_NIS:
             return False
         belief.track.history.add(sighting)
         return True
-
-    def _carry(self, camera: str, stamp: float, start: Start, hypotheses: Hypotheses, reason: Reason) -> Reason:
-        """Keep them for the next frame, unless they fail twice in a row: a wrong fit can wander for ever."""
-        candidates = self._belief.candidates
-        last = candidates.get(camera) if start.origin is Origin.HYPOTHESES else None
-        frames, is_refused = last.frames + 1 if last else 1, reason is not Reason.UNCONFIRMED
-        if frames >= MAX_FRAMES or (is_refused and last and last.was_refused):
-            candidates.pop(camera, None)
-            return Reason.AMBIGUOUS if hypotheses.is_plausible else reason
-        track = self._track_through(camera, start, self._unverified(camera, stamp, hypotheses))
-        candidates[camera] = Candidate(track, hypotheses, frames, is_refused, bool(last and last.is_relocalised))
-        return reason
-
-    def _unverified(self, camera: str, stamp: float, hypotheses: Hypotheses) -> Sighting:
-        return Sighting(stamp, self._belief.calibrator.mountings[camera], hypotheses.leader, hypotheses.covariance)
-
-    def _track_through(self, camera: str, start: Start | None, sighting: Sighting) -> Track:
-        """With the motion of the track that the start came from, if the fit agrees with that; or else a new one."""
-        belief, origin = self._belief, start and start.origin
-        candidate = belief.candidates.get(camera) if origin is Origin.HYPOTHESES else None
-        parent = candidate.track if candidate else belief.track
-        has_parent = origin in (Origin.PREDICTION, Origin.HYPOTHESES, Origin.MOTION)
-        if has_parent and (before := parent.history.at(sighting.stamp)) and sighting.nis(before) <= _MAX_NIS:
-            motion = sighting.applied(before.unplaced())
-        else:
-            motion = sighting.started(belief.calibrator.learnt)
-        return parent.branched(belief.hinted(motion))
-
-    def _redo(self, stamp: float) -> None:
-        """The filter has believed a faulty sensor until now, so it is made again from the last fits alone."""
-        belief, recent = self._belief, sorted(self._verified, key=lambda each: each[1].stamp)
-        (camera, first), *rest = (each for each in recent if each[1].stamp >= stamp - _REDONE_S)
-        track = Track().branched(first.started(belief.calibrator.learnt))
-        track.count(camera, first.stamp)
-        for camera, sighting in rest:
-            if (motion := track.history.at(sighting.stamp)) and sighting.nis(motion) <= _MAX_NIS:
-                track.add(camera, sighting)
-        track.confirmed = track.fits > 2 and (belief.track.confirmed or not belief.vehicle.is_rig)
-        belief.track = track
 
     def _is_frozen(self, camera: str, stamp: float, thumbnail: bytes, expected: Motion | None) -> bool:
         belief, track = self._belief, self._belief.track

@@ -14,7 +14,7 @@ POSITION, TURN, VELOCITY, SPIN = (slice(start, start + 3) for start in range(0, 
 POSE, RATES = slice(0, 6), slice(6, 12)
 SPEED_SCALE, YAW_BIAS, GYRO_BIAS = 12, 13, slice(14, 17)
 TRAVEL, PIVOT = slice(17, 19), 19  # The way it rolls, as slopes to the left and up; the origin's lead on the rear axle.
-SIZE = 20
+SIDESLIP, SIZE = 20, 21  # a slope to the left that comes and goes, in standard deviations
 # Then for each camera: the part of its fits' error that lasts, in standard deviations, and its mount's and stamps'.
 LASTING, MOUNT, DELAY = slice(0, 6), slice(6, 12), 12
 _CAMERA_SIZE = 13
@@ -24,10 +24,11 @@ _ANY_POSE = np.array([30.0] * 3 + [0.3] * 3)
 _FIRST_RATE = np.array([15.0, 15.0, 1.0, 0.1, 0.1, 0.3])
 _RATE_DRIFT = np.array([2.0, 2.0, 0.4, 0.08, 0.08, 0.12])  # growth over one second
 _FELT_DRIFT, _ROLLED_DRIFT = 0.5, 0.8  # of the speed, while an accelerometer or the wheels tell how it changes
-_FIRST_ERRORS = np.array([0.03, 0.01, 0.01, 0.01, 0.01, 0.05, 0.05, 1.0])
-_ERROR_DRIFT = np.array([1e-3, 2e-4, 2e-4, 2e-4, 2e-4, 5e-4, 5e-4, 1e-3])
+_FIRST_ERRORS = np.array([0.03, 0.01, 0.01, 0.01, 0.01, 0.05, 0.05, 1.0, 1.0])
+_ERROR_DRIFT = np.array([1e-3, 2e-4, 2e-4, 2e-4, 2e-4, 5e-4, 5e-4, 1e-3, 0.0])
 _AMONG_CAMERAS = np.array([0.0] * 6 + [0.02] * 3 + [np.radians(0.2)] * 3 + [0.005])  # of their mounts and delays
 _LASTS_M, _LASTS_RAD, _LASTS_S = 8.0, 0.5, 30.0  # A fit's error is a Gauss-Markov process in each of these.
+_SIDESLIP_S = 2.0
 _PUSH_S = 0.2  # An acceleration that was felt is believed for this long, and the wheels are counted on.
 
 _FLOW = np.pad(np.eye(6), ((0, SIZE - 6), (6, SIZE - 12)))
@@ -127,10 +128,10 @@ class Motion:
             state[VELOCITY] = half_turn @ velocity
         lasting, kept = _lasting_and_fixed(len(state))[0], np.ones(len(state))
         share = math.exp(-dt * (self.speed_mps / _LASTS_M + abs(state[SPIN][2]) / _LASTS_RAD + 1 / _LASTS_S))
-        kept[lasting] = share
+        kept[lasting], kept[SIDESLIP] = share, math.exp(-dt / _SIDESLIP_S)
         covariance = self.state_covariance * kept
         covariance *= kept[:, None]
-        covariance[lasting, lasting] += 1 - share**2
+        covariance.flat[:: len(state) + 1] += 1 - kept**2
         covariance[POSE] += dt * covariance[RATES]
         covariance[:, POSE] += dt * covariance[:, RATES]
         noise = _FELT_NOISE if pushed_s == dt else _ROLLED_NOISE if stamp <= self.rolled_at + _PUSH_S else _NOISE

@@ -12,6 +12,7 @@ from edgepose.runtime.tracking.motion import (
     GYRO_BIAS,
     PIVOT,
     POSITION,
+    SIDESLIP,
     SIZE,
     SPEED_SCALE,
     SPIN,
@@ -26,6 +27,7 @@ _GRAVITY = np.array([0, 0, -9.81])
 _MAX_NIS = 40.0  # normalised innovation squared
 _MAX_LIFT_MPS2 = 5.0  # More is a pothole, or a sensor with other units or axes.
 _WHEEL_SIGMA_MPS, _SPIN_SIGMA_RPS = 0.1, 0.01
+_SIDESLIP_RAD = 0.015
 _SLIP_MPS, _SLIP_SHARE = 0.1, 0.02  # sideways and upwards; the share is of the speed
 
 
@@ -52,7 +54,8 @@ class WheelReading:
         jacobian[0, SPEED_SCALE], jacobian[3, SPIN], jacobian[3, YAW_BIAS] = self.speed_mps, vehicle_from_map[2], 1
         jacobian[1:3, TRAVEL], jacobian[1, PIVOT] = -self.speed_mps * np.eye(2), -yaw_rate
         rolled = self.speed_mps * np.array([1 - state[SPEED_SCALE], *state[TRAVEL]])
-        rolled[1] += state[PIVOT] * yaw_rate
+        jacobian[1, SIDESLIP] = -_SIDESLIP_RAD * self.speed_mps
+        rolled[1] += state[PIVOT] * yaw_rate + state[SIDESLIP] * _SIDESLIP_RAD * self.speed_mps
         residual = np.append(rolled - velocity, (self.yaw_rate_rps or 0.0) - state[YAW_BIAS] - yaw_rate)
         slip = _SLIP_MPS + _SLIP_SHARE * abs(self.speed_mps)
         variances = np.square([_WHEEL_SIGMA_MPS, slip, slip, _SPIN_SIGMA_RPS])

@@ -18,7 +18,9 @@ from edgepose.runtime.tracking.motion import DELAY, LASTING, MOUNT, POSE, POSITI
 Placed = tuple[Pose, Floats]  # a pose and its covariance
 
 _LASTING_SHARE = 0.7  # s
-_USUAL_NIS = 16.0  # normalised innovation squared. A fit beyond it counts for less, as errors have heavy tails.
+# Normalised innovations squared. Errors have heavy tails, so a fit beyond the first counts for less. The second is
+# 99.9 % of a Gaussian, and a fit beyond the third is an outlier.
+_USUAL_NIS, UNUSUAL_NIS, MAX_NIS = 16.0, 22.5, 60.0
 
 
 @dataclass(frozen=True)

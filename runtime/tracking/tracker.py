@@ -20,6 +20,7 @@ from edgepose.runtime.tracking.judge import Judge
 from edgepose.runtime.tracking.motion import Motion
 from edgepose.runtime.tracking.planner import Planner
 from edgepose.runtime.tracking.policy import Budget, Policy, Verdict
+from edgepose.runtime.tracking.reviewer import Reviewer
 from edgepose.runtime.tracking.sighting import Placed
 from edgepose.runtime.tracking.state import Smoother, State
 from edgepose.runtime.tracking.track import MAX_REFUSALS
@@ -38,7 +39,7 @@ class RigTracker:
         """`start` and `last_pose` are `map_from_vehicle`. The second is a weaker hint, as a vehicle may be towed."""
         self.vehicle, self._predict_s, self._belief = vehicle, predict_s, Belief(vehicle, last_pose)
         self._planner, self._judge = Planner(self._belief, has_keyframes), Judge(self._belief)
-        self._smoother, self._first = Smoother(), vehicle.cameras[vehicle.first]
+        self._reviewer, self._smoother, self._first = Reviewer(self._belief), Smoother(), vehicle.cameras[vehicle.first]
         if start:
             self.guess(start, -math.inf)
 
@@ -84,7 +85,7 @@ class RigTracker:
 
     def review(self, camera: str, request: Request) -> None:
         """What need not delay the frame's answer."""
-        self._judge.review(camera, request.stamp)
+        self._reviewer.review(camera, request.stamp)
 
     def predict(self, stamp: float) -> Placed | None:
         motion = self._motion(stamp)

@@ -17,8 +17,8 @@ from edgepose.runtime.tracking.sighting import Mounting, Sighting
 from edgepose.runtime.tracking.vehicle import Vehicle
 
 # A lone camera's yaw and pitch, from the way that the vehicle rolls. The floor is a vehicle's own crab and squat.
-_AIM = Prior(usual=[1e-3] * 2, faulty=[0.05] * 2, floor=[0.01] * 2, chance=0.05)
-_KNOWN_TRAVEL = 0.008
+_AIM = Prior(usual=[1e-3] * 2, faulty=[0.05] * 2, floor=[0.007, 0.01], chance=0.05)
+_KNOWN_TRAVEL = 0.014
 _KNOCK = np.array([0.03] * 3 + [np.radians(5.0)] * 3 + [0.1])  # standard deviations of its mount and its delay
 _FAR_RAD, _FAR_S = np.radians(1.5), 0.04  # A camera that is further from its calibration needs a workshop.
 _MIN_SHIFT_S, _MIN_TURN_RAD = 5e-4, 2e-4
@@ -41,14 +41,15 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Knock:
-    """From here on, nothing is known of a camera's mount and delay."""
+    """From here on, nothing is known of how a camera is turned, nor in a rig of how late it is."""
 
     stamp: float
     index: int
+    is_in_rig: bool
 
     def applied(self, motion: Motion) -> Motion:
-        own = of_camera(self.index)
-        return motion.loosened(slice(own.start + MOUNT.start, own.stop), _KNOCK)
+        own, sigmas = of_camera(self.index), _KNOCK if self.is_in_rig else _KNOCK * (0, 0, 0, 1, 1, 1, 0)
+        return motion.loosened(slice(own.start + MOUNT.start, own.stop), sigmas)
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class Calibrator:
 
     def revised(self, motion: Motion) -> Revision | None:
         """Takes up what the clock and the filter have learnt."""
-        self.learnt, slopes = motion, self._aim(motion) - self._slopes
+        slopes = self._aim(self.learnt) - self._slopes if self.learnt is motion else np.zeros(2)
         shift_s = self.clock.offset_s - self._offset_s
         if abs(shift_s) < _MIN_SHIFT_S and abs(slopes).max() < _MIN_TURN_RAD:
             return None
@@ -122,7 +123,7 @@ class Calibrator:
         return Revision(motion.stamp, shift_s, old_from_new, slopes)
 
     def misalignment(self, camera: str) -> str:
-        """Of a camera against the rest of its rig, if that is large."""
+        """Of a camera against the rest of its rig, or since it was knocked, if that is large."""
         own = self.learnt.state[of_camera(self.mountings[camera].index)]
         if (turn_rad := math.hypot(*own[MOUNT][TURN])) > _FAR_RAD:
             return f"it has turned by {math.degrees(turn_rad):.1f} degrees on its mount"

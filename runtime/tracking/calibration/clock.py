@@ -25,7 +25,9 @@ _ANY_LAG_S, _USUAL_S, _KNOWN_S = 1.0, 0.002, 0.015
 _PRIOR = Prior(usual=[_USUAL_S], faulty=[0.07], floor=[0.008], chance=0.05)
 _SPACING_S, _MAX_GAP_S, _RATE_S, _LASTS_S = 0.18, 0.6, 0.1, 1.0
 _LASTING_SHARE, _MAX_NIS = 0.7, 25.0
-_MAX_STEP_S, _STEP_LIFE_S = 0.3, 20.0  # of the stamps
+_UNTESTED_S = 0.004  # Stamps are taken at their word, to within this, until there is evidence against them.
+_PROBATION = 3  # poses. What a sensor teaches counts only if it goes on agreeing for these: wheels may begin to slip.
+_MAX_STEP_S, _STEP_CHANCE = 0.3, 0.7  # that a jump along the road was the stamps', and not the map's or the wheels'
 
 
 @dataclass(frozen=True)
@@ -49,87 +51,105 @@ class _Lag:
         self.forget()
 
     def forget(self) -> None:
-        self._state = np.zeros(5)
-        self._covariance = np.diag(np.square([1e2, self._errors.bias, self._errors.scale, _ANY_LAG_S, 1]))
+        sigmas = [1e2, self._errors.bias, self._errors.scale, _ANY_LAG_S, 1]
+        self._recent = deque([(np.zeros(5), np.diag(np.square(sigmas)))], maxlen=_PROBATION)  # states, with covariances
+        self._agreed, self._is_broken = _PROBATION, False
+        self.step_s = 0.0  # in the stamps, that would explain a lone jump at the last pose
 
     @property
     def evidence(self) -> Floats:
         """The information on the lag, and that times the estimate."""
-        variance = self._covariance[_LAG, _LAG]
-        return np.array([max(1 / variance - _ANY_LAG_S**-2, 0), self._state[_LAG] / variance])
+        state, covariance = self._recent[0]
+        return np.array([max(1 / covariance[_LAG, _LAG] - _ANY_LAG_S**-2, 0), state[_LAG] / covariance[_LAG, _LAG]])
+
+    @property
+    def has_just_agreed_again(self) -> bool:
+        return self._agreed == 1
 
     def break_off(self) -> None:
         """The next pose does not continue the last."""
-        self._covariance[_OFFSET, _OFFSET] += 1e4
+        self._is_broken, self.step_s = True, 0.0
 
-    def add(self, since: float, until: float, seen: float, variance: float) -> float:
-        """`seen` is the change between those times, and `variance` that of one pose. If it jumps, the step in the
-        stamps that would explain that is returned."""
+    def add(self, since: float, until: float, seen: float, variance: float) -> None:
+        """`seen` is the change between those times, and `variance` that of one pose."""
         if self._test.fault:
             self.forget()
         readings = self._test.readings
         if not (self._test.is_trusted and readings[0][0] <= since and readings[-1][0] >= until - _RATE_S):
             self.break_off()
-            return 0.0
+            return
         dt, said = until - since, _integral(readings, since, until)
         transition, kept = np.eye(5), math.exp(-dt / _LASTS_S)
         transition[_OFFSET, _BIAS], transition[_OFFSET, _SCALE], transition[_LASTING, _LASTING] = dt, said, kept
-        state, covariance = transition @ self._state, transition @ self._covariance @ transition.T + dt * self._drift
+        state, covariance = self._recent[-1]
+        state, covariance = transition @ state, transition @ covariance @ transition.T + dt * self._drift
         state[_OFFSET] += said - seen  # so that it stays relative to the last pose
         covariance[_LASTING, _LASTING] += 1 - kept**2
         rate = _integral(readings, until - _RATE_S, until) / _RATE_S
         jacobian = np.array([1, 0, 0, -rate, math.sqrt(_LASTING_SHARE * variance)])
-        shared, residual = covariance @ jacobian, -jacobian @ state
-        spread = jacobian @ shared + (1 - _LASTING_SHARE) * variance
-        self._state, self._covariance = state, covariance
-        if residual**2 > _MAX_NIS * spread:
-            self.break_off()
-            return float(-residual / rate) if abs(residual) < _MAX_STEP_S * abs(rate) else 0.0
-        self._state, self._covariance = (
-            state + shared * residual / spread,
-            covariance - np.outer(shared, shared) / spread,
-        )
-        return 0.0
+        noise, residual = (1 - _LASTING_SHARE) * variance, -jacobian @ state
+        has_jumped = not self._is_broken and residual**2 > _MAX_NIS * (jacobian @ covariance @ jacobian + noise)
+        is_step = has_jumped and self._agreed >= _PROBATION and abs(residual) < _MAX_STEP_S * abs(rate)
+        self.step_s, self._agreed = float(-residual / rate) if is_step else 0.0, 0 if has_jumped else self._agreed + 1
+        is_on_probation = self._agreed < _PROBATION
+        if is_on_probation:
+            state, covariance = (part.copy() for part in self._recent[0])
+        if is_on_probation or self._is_broken:
+            covariance[_OFFSET, _OFFSET] += 1e4
+        shared, self._is_broken = covariance @ jacobian, False
+        gain = shared / (jacobian @ shared + noise)
+        updated = state - gain * (jacobian @ state), covariance - np.outer(gain, shared)
+        self._recent.extend([updated] * (_PROBATION if is_on_probation else 1))
 
 
 class Clock:
     def __init__(self, check: CrossCheck) -> None:
         self._lags = _Lag(check.speed, _WHEELS), _Lag(check.yaw_rate, _GYRO), _Lag(check.spin, _GYRO)
         self._last: tuple[str, float, Pose] | None = None
-        self.offset_s, self.variance = 0.0, _USUAL_S**2
-        self.is_known = False
-        self._step_s = 0.0  # the offset after a jump, if the stamps made that and not the map or the wheels
+        self.offset_s, self.variance, self.is_known = 0.0, _UNTESTED_S**2, False
+        self._after_step: tuple[float, float] | None = None  # the offset if the stamps did not make it, and if they did
 
     def add(self, camera: str, stamp: float, vehicle: Pose, covariance: Floats) -> None:
         """It follows one camera for as long as that gives poses."""
         last = self._last if self._last and stamp - self._last[1] <= _MAX_GAP_S else None
         if last and (camera != last[0] or stamp < last[1] + _SPACING_S):
             return
-        self._last = camera, stamp, vehicle
+        self._last, (wheels, *gyros) = (camera, stamp, vehicle), self._lags
         if last is None:
             for lag in self._lags:
                 lag.break_off()
             return
-        move, forward = last[2].inverse() @ vehicle, vehicle.rotation[:, 0]
+        move, forward, step_s = last[2].inverse() @ vehicle, vehicle.rotation[:, 0], wheels.step_s
         turn = float(vector_from_rotation(move.rotation)[2])
         chord = move.position[0] * math.cos(turn / 2) + move.position[1] * math.sin(turn / 2)
-        way_m = chord / np.sinc(turn / math.tau)
-        self._step_s *= math.exp((last[1] - stamp) / _STEP_LIFE_S)
-        if step_s := self._lags[0].add(last[1], stamp, way_m, forward @ covariance[:3, :3] @ forward):
-            self._step_s = (self._step_s or self.offset_s) + step_s
+        wheels.add(last[1], stamp, chord / np.sinc(turn / math.tau), forward @ covariance[:3, :3] @ forward)
+        for lag in gyros:
+            lag.add(last[1], stamp, turn, covariance[5, 5])
+        if step_s and wheels.has_just_agreed_again:  # Wheels that slip would have gone on disagreeing.
+            self._after_step = self._stepped(step_s)
             for lag in self._lags:
                 lag.forget()
-        for lag in self._lags[1:]:
-            lag.add(last[1], stamp, turn, covariance[5, 5])
+        information = sum(lag.evidence[0] for lag in self._lags)
+        self.is_known = bool(information >= _KNOWN_S**-2)
+        self._after_step = None if self.is_known else self._after_step
+        if either := self._stepped(wheels.step_s) if wheels.step_s else self._after_step:
+            apart_s = either[1] - either[0]
+            self.offset_s = either[0] + _STEP_CHANCE * apart_s
+            self.variance = _STEP_CHANCE * (1 - _STEP_CHANCE) * apart_s**2 + _UNTESTED_S**2
+        else:
+            self.offset_s, self.variance = self._measured()
+
+    def _stepped(self, step_s: float) -> tuple[float, float]:
+        before, after = self._after_step or (self._measured()[0],) * 2
+        return before, after + step_s
+
+    def _measured(self) -> tuple[float, float]:
         information, weighted = sum((lag.evidence for lag in self._lags), np.zeros(2))
         mean, variance = _PRIOR.posterior(np.array([[information]]), np.array([weighted]))
-        # The stamps are taken at their word, and reported as unknown, until there is evidence against them.
         unprovoked = _PRIOR.posterior(np.array([[information]]), np.zeros(1))[1]
-        self.offset_s, self.variance = float(mean[0]), max(float((variance - unprovoked)[0, 0]), 0.0) + _USUAL_S**2
-        self.is_known = bool(information >= _KNOWN_S**-2)
-        self._step_s *= not self.is_known
-        if self._step_s:
-            self.variance += (self._step_s - self.offset_s) ** 2
+        return float(mean[0]), max(float((variance - unprovoked)[0, 0]), 0.0) + (
+            _USUAL_S if self.is_known else _UNTESTED_S
+        ) ** 2
 
 
 def _integral(readings: deque[tuple[float, tuple[float, ...]]], since: float, until: float) -> float:

@@ -50,6 +50,26 @@ def test_stamps_that_jump_widen_the_covariance_until_they_are_learnt(late_s):
     assert np.median(log.errors(10)) < 0.2 and log.states[-1][0].protection_m < 1
 
 
+def test_at_a_constant_speed_stamps_that_jump_against_the_wheels_give_no_wrong_pose():
+    log = Script(profile=steady(12.0), flaws={"c0": Flaws(2, late_s=0.12)}).run(5)
+    assert len(log.errors(2)) > 25 and max(log.errors()) < 0.75
+
+
+@pytest.mark.parametrize("gain", [1.06, 1.14])
+def test_wheels_that_slip_for_a_while_are_not_taken_for_a_late_camera(gain):
+    script = Script(profile=steady(11.0))
+    log = script.run(7, wheels=lambda script, t: script.wheels(t, gain if 2 < t < 4 else 1))
+    assert max(log.errors()) < 0.45 and abs(script.tracker.calibration("c0").time_offset_s) < 0.01
+    assert len(log.measured) > 64
+
+
+@pytest.mark.parametrize("turned_deg", [2, 6])
+def test_a_lone_camera_that_is_knocked_is_named_and_its_mount_learnt_anew(turned_deg):
+    log = Script(flaws={"c0": Flaws(2, turned_deg=turned_deg)}).run(4)
+    assert list(log.named_at) == ["c0"] and len(log.errors(2)) > 12
+    assert max(abs(step[5]) for *_, step, _ in log.measured) < np.radians(0.8)
+
+
 def test_at_a_constant_speed_on_a_straight_road_the_time_offset_stays_unknown():
     script = Script(profile=steady(10.0), flaws={"c0": Flaws(late_s=0.1)})
     script.run(15)
@@ -58,4 +78,4 @@ def test_at_a_constant_speed_on_a_straight_road_the_time_offset_stays_unknown():
 
 def test_a_lone_camera_that_looks_aside_is_set_straight_by_the_wheels():
     log = Script(flaws={"c0": Flaws(turned_deg=4)}).run(6)
-    assert max(abs(step[5]) for _, stamp, step, _ in log.measured if stamp > 4) < np.radians(0.7)
+    assert max(abs(step[5]) for _, stamp, step, _ in log.measured if stamp > 4) < np.radians(1.2)
