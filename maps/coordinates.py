@@ -28,6 +28,11 @@ class Projection:
         x, y = self._transformer.transform(longitude, latitude)
         return x * self.unit_m, y * self.unit_m
 
+    def degrees(self, x_m: float, y_m: float) -> tuple[float, float]:
+        """Latitude and longitude. Infinite where the projection does not reach."""
+        longitude, latitude = self._transformer.transform(x_m / self.unit_m, y_m / self.unit_m, direction="INVERSE")
+        return latitude, longitude
+
     def heading_rad(self, latitude: float, longitude: float, course_deg: float) -> float:
         """A grid's north is not quite true north."""
         (x, y), (north_x, north_y) = self.position(latitude, longitude), self.position(latitude + _STEP_DEG, longitude)
@@ -37,10 +42,7 @@ class Projection:
         """How long on the ground a metre along x is there, and one along y."""
         import pyproj
 
-        here, *steps = (
-            self._transformer.transform((x_m + dx) / self.unit_m, (y_m + dy) / self.unit_m, direction="INVERSE")
-            for dx, dy in ((0, 0), (1, 0), (0, 1))
-        )
+        here, *steps = (self.degrees(x_m + dx, y_m + dy)[::-1] for dx, dy in ((0, 0), (1, 0), (0, 1)))
         return [pyproj.Geod(ellps="WGS84").inv(*here, *there)[2] for there in steps]
 
 

@@ -16,12 +16,14 @@ from edgepose.sim import props
 from edgepose.sim.camera import photograph, random_light
 from edgepose.sim.drives import CAMERA
 from edgepose.sim.lidar import random_lidar, scan
+from edgepose.sim.rig import RIG
 from edgepose.sim.scene import placed
 
 EPOCH_S, SPEED_MPS, FRAMES = 1_700_000_000, 9.0, 14
 UTM_FROM_STREET = Pose.identity().moved(np.array([456_000, 5_428_000, 110, 0, 0, 1.0]))
 VEHICLE_FROM_LIDAR = Pose(np.eye(3), np.array([1.0, 0, 1.75]))
 LIDAR_FROM_CAMERA = Pose(LOOKING_FORWARD.rotation, np.array([0.3, 0.1, -0.1]))
+SIDE = RIG["front_right"]
 
 
 class Recorded:
@@ -31,7 +33,7 @@ class Recorded:
         self.street, rng = street, np.random.default_rng(0)
         lidar = replace(random_lidar(rng), elevations=np.radians(np.linspace(6, -25, 64)), gains=np.ones(64))
         car, light, bearings = props.car(rng), random_light(rng), CAMERA.bearings(CAMERA.pixel_grid())
-        self.stamps, self.sweeps, self.images = np.arange(FRAMES) / 10, [], []
+        self.stamps, self.sweeps, self.images, self.light = np.arange(FRAMES) / 10, [], [], light
         for number, stamp in enumerate(self.stamps):
             traffic = placed(car, (*street.vehicle_pose(18, 0, 0).position[:2], 0), 1.57)[: len(car) * (number == 3)]
             cloud = scan(street.as_driven(traffic), lidar, self.lidar_pose(stamp), rng)
@@ -75,8 +77,26 @@ class Recorded:
         (day / "calib_velo_to_cam.txt").write_text("R: {}\nT: {}\n".format(*rows))
         return drive
 
-    def write_bag(self, path):
-        return write_bag(path, self._messages(path.suffix == ".bag"))
+    def write_bag(self, path, is_rig=False):
+        messages = [*self._messages(path.suffix == ".bag"), *(self._side_messages() if is_rig else ())]
+        return write_bag(path, sorted(messages, key=lambda message: message[2]))
+
+    def _side_messages(self):
+        """Of a second camera, which fires with the first, and is recorded twice."""
+        camera, mount = SIDE.camera, SIDE.vehicle_from_camera
+        yield transforms([("base_link", "side_optical", mount)])
+        matrix = np.array([camera.fx, 0, camera.cx, 0, camera.fy, camera.cy, 0, 0, 1.0])
+        info = {"width": camera.width, "height": camera.height, "k": matrix, "K": matrix}
+        yield "/side/camera_info", "sensor_msgs/msg/CameraInfo", 0, "side_optical", info
+        rng, scene = np.random.default_rng(1), self.street.as_driven(self.street.fixtures[:0])
+        bearings = camera.bearings(camera.pixel_grid())
+        for stamp in self.stamps:
+            image = photograph(
+                scene, bearings, self.street.vehicle_pose(SPEED_MPS * stamp, 0, 0) @ mount, self.light, rng
+            )
+            jpeg = {"format": "jpeg", "data": cv2.imencode(".jpg", image)[1].ravel()}
+            for topic in ("/side/image_raw/compressed", "/side/image_raw/throttled"):
+                yield topic, "sensor_msgs/msg/CompressedImage", stamp, "side_optical", jpeg
 
     def _messages(self, old):
         yield transforms([("base_link", "lidar", VEHICLE_FROM_LIDAR), ("lidar", "optical", LIDAR_FROM_CAMERA)])

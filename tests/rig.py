@@ -19,9 +19,11 @@ from edgepose import Pose
 from edgepose.maps.build.from_clouds import build_map
 from edgepose.maps.readers.camera_file import write_camera
 from edgepose.sim import drives
+from edgepose.sim.rig import RIG
 from edgepose.sim.shuttle import VEHICLE_FROM_CAMERA, Shuttle
 
 EDGEPOSE = [sys.executable, "-c", "from edgepose.runtime.tools.cli import main; main()"]
+REAR = RIG["back"]
 PATIENCE_S = 90  # Tests wait for what must happen, and time nothing.
 
 
@@ -44,6 +46,14 @@ class World:
         return (
             f'[lidar]\nmap = "{map_path or self.folder / "map"}"\ncamera = "{self.folder / "camera.yaml"}"\n'
             f"deadline_ms = {deadline_ms}\nmount = {{ position = {position}, orientation = {orientation} }}\n"
+        )
+
+    def rear_table(self, deadline_ms=200):
+        write_camera(self.folder / "rear.yaml", REAR.camera)
+        mount = REAR.vehicle_from_camera
+        return (
+            f'[cameras.rear]\ncamera = "{self.folder}/rear.yaml"\ndeadline_ms = {deadline_ms}\n'
+            f"mount = {{ position = {mount.position.tolist()}, orientation = {mount.quaternion.tolist()} }}\n"
         )
 
 
@@ -94,6 +104,9 @@ class Rig(ExitStack):
 
     def answers(self, since=0, camera="lidar"):
         return [message for message in self.heard[since:] if message["topic"] == f"pose.{camera}"]
+
+    def states(self, since=0):
+        return [message for message in self.heard[since:] if message["topic"] == "state"]
 
     def until(self, condition):
         end = time.monotonic() + PATIENCE_S
@@ -166,10 +179,10 @@ class Driver:
             said.append(answer["reason"])
         raise AssertionError(f"never {wanted}, but {said[-30:]}\n{self.rig.log.read_text()}")
 
-    def check_contract(self):
+    def check_contract(self, camera="lidar"):
         """One message a frame, none lost or damaged, and no pose that is wrong or stale."""
-        self.rig.until(lambda: self.truths.keys() <= {m["capture_ns"] for m in self.rig.answers()})
-        heard = self.rig.answers()
+        self.rig.until(lambda: self.truths.keys() <= {m["capture_ns"] for m in self.rig.answers(0, camera)})
+        heard = self.rig.answers(0, camera)
         assert all(message["intact"] for message in self.rig.heard)
         assert (np.diff([message["seq"] for message in heard]) == 1).all()
         answers = [message for message in heard if message["capture_ns"] in self.truths]

@@ -27,9 +27,9 @@ class RigView:
 def open_rig(first: Recording, left_out: Collection[str], explain: Callable[[str], None]) -> dict[str, RigView]:
     """The camera that `first` was opened with is `lidar`. It explains why any other is of no use."""
     streams, rig = first.streams(), {LIDAR: _view(first)}
-    left_out = {first.choose(streams, stream, "camera", "--leave-out") for stream in left_out} | {first.stream, CABIN}
+    passed = {first.choose(streams, stream, "camera", "--leave-out") for stream in left_out} | {first.stream, CABIN}
     for stream, name in names_of(streams).items():
-        if stream not in left_out:
+        if stream not in passed:
             try:
                 rig[name] = _joining(rig, first.path, stream)
             except EdgeposeError as error:

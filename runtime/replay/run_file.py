@@ -1,7 +1,7 @@
 """Reads a recorded run, as far as it was written."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,14 +48,14 @@ class RunFile:
                 raise ValueError(f"is a recording of version {version}, and this release reads version {VERSION}")
             self.run = json.decode(data, type=Run)
 
-    def entries(self, camera: str | None = None) -> Iterator[Entry]:
-        """In the order in which they happened: the vehicle's, and those of one `camera` or of all."""
+    def entries(self, cameras: Collection[str] | None = None) -> Iterator[Entry]:
+        """In the order in which they happened: the vehicle's, and those of these `cameras` or of all."""
         decoders: dict[str, json.Decoder[Any]] = {kind: json.Decoder(each) for kind, each in KINDS.items()}
         image = b""
         with blame(self.path, RecursionError):
             for topic, data in self._messages():
                 name, _, kind = topic.lstrip("/").rpartition("/")
-                if camera and name not in ("", camera):
+                if name and cameras is not None and name not in cameras:
                     continue
                 if kind in (IMAGE, JPEG):
                     image = data

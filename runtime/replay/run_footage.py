@@ -1,6 +1,6 @@
 """A recorded run's images and readings, for every command that takes a recording."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -46,7 +46,7 @@ class RunFootage(Recording):
         return sorted(self.file.run.cameras)
 
     def frames(self, size: Size | None = None) -> Iterator[Shot]:
-        for entry in self.file.entries(self.name):
+        for entry in self.file.entries([self.name]):
             if isinstance(entry.record, Arrival) and entry.pixels:
                 yield entry.record.frame.capture_ns / 1e9, partial(self._image, entry.record.frame, entry.pixels, size)
 
@@ -58,9 +58,18 @@ class RunFootage(Recording):
         mount = run.mount if self.name == LIDAR else run.further_mounts.get(self.name)
         return mount.pose if mount else None
 
+    def happenings(self, cameras: Collection[str]) -> Iterator[tuple[float, Aid | tuple[str, Callable[[], Image]]]]:
+        """The readings and these cameras' images as they arrived, in one pass through the file."""
+        for entry in self.file.entries(cameras):
+            if isinstance(record := entry.record, Reading):
+                yield record.message.capture_ns / 1e9, record.message
+            elif isinstance(record, Arrival) and entry.pixels:
+                load = partial(self._image, record.frame, entry.pixels, None)
+                yield record.frame.capture_ns / 1e9, (str(entry.camera), load)
+
     def messages(self) -> Iterator[tuple[float, Aid]]:
         """The vehicle's, as they were sent."""
-        readings: Iterator[Any] = (e.record for e in self.file.entries(self.name) if isinstance(e.record, Reading))
+        readings: Iterator[Any] = (e.record for e in self.file.entries(()) if isinstance(e.record, Reading))
         return ((reading.message.capture_ns / 1e9, reading.message) for reading in readings)
 
     def _image(self, frame: Frame, pixels: memoryview, size: Size | None) -> Image:

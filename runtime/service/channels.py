@@ -1,24 +1,40 @@
-"""What a config makes of a camera, live and offline alike: its channel, and the frames that its poses are between."""
+"""What a config makes of its cameras, live and offline alike: their tracker, their channels, and their messages."""
 
+import math
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 
+from edgepose.kernels.arrays import Floats
 from edgepose.kernels.geometry.pose import Pose
 from edgepose.maps.coordinates import Projection, around
 from edgepose.maps.store.tile_file import TileFile
-from edgepose.runtime.service.config import Config, Gnss, Lidar, Placement, under_key
-from edgepose.runtime.service.protocol.messages import PoseMessage
+from edgepose.runtime.integrity.status import Reason, Status
+from edgepose.runtime.service.config import CABIN, Config, Placement, under_key
+from edgepose.runtime.service.protocol.messages import STATE, PoseMessage, StateMessage
 from edgepose.runtime.tracking.cabin import CabinPolicy
 from edgepose.runtime.tracking.channel import Answer, Channel, Pixels
-from edgepose.runtime.tracking.policy import Policy
+from edgepose.runtime.tracking.state import State
 from edgepose.runtime.tracking.tracker import RigTracker
 from edgepose.runtime.tracking.vehicle import RigCamera, Vehicle
 
+_MOTION = "motion"  # as a source
 
-def make_channel(config: Config, name: str, publish: Callable[[Answer], None]) -> Channel[Pixels]:
-    table = config.cameras[name]
-    policy: Policy = _road_tracker(name, table, config.gnss).policy(name) if isinstance(table, Lidar) else CabinPolicy()
+
+def make_tracker(config: Config, last_pose: Pose | None = None) -> RigTracker | None:
+    """None if there is no road camera."""
+    if (lidar := config.lidar) is None:
+        return None
+    vehicle, start = _vehicle(config), pose_of(lidar.start)
+    if start and lidar.start and lidar.start.child_frame == "camera":
+        start = vehicle.from_camera(start)
+    return RigTracker(vehicle, lidar.predict_s, start, lidar.keyframes is not None, last_pose)
+
+
+def make_channel(
+    config: Config, name: str, tracker: RigTracker | None, publish: Callable[[Answer], None]
+) -> Channel[Pixels]:
+    table, policy = config.cameras[name], tracker.policy(name) if tracker and name != CABIN else CabinPolicy()
     return Channel(policy, table.deadline_ms / 1e3, 1 / table.rate_hz, publish)
 
 
@@ -26,18 +42,23 @@ def pose_of(placement: Placement | None) -> Pose | None:
     return Pose.from_quaternion(placement.position, placement.orientation) if placement else None
 
 
+def placement_of(pose: Pose) -> Placement:
+    return Placement(tuple(pose.position.tolist()), tuple(pose.quaternion.tolist()))
+
+
 @dataclass(frozen=True)
 class Framing:
+    """The frames that a camera's poses are between."""
+
     camera: str
     parent: str
     child: str
 
     @staticmethod
     def of(config: Config, name: str) -> "Framing":
-        table = config.cameras[name]
-        if not isinstance(table, Lidar):
+        if name == CABIN:
             return Framing(name, "vehicle", "cabin_camera")
-        return Framing(name, "map", "vehicle" if table.mount else "camera")
+        return Framing(name, "map", "vehicle" if config.road[name].mount else "camera")
 
     def message(self, answer: Answer) -> PoseMessage:
         estimate = answer.estimate
@@ -45,28 +66,58 @@ class Framing:
             camera=self.camera,
             capture_ns=answer.capture_ns,
             status=answer.status,
-            source="motion" if answer.prediction else answer.source,
+            source=_MOTION if answer.status is Status.PREDICTED else answer.source,
             reason=estimate.reason and estimate.reason.value,
             parent_frame=self.parent,
             child_frame=self.child,
-            estimator_ms=estimate.timings_ms.get("total") if estimate.pose else None,
-            moved_m=estimate.moved_m if estimate.pose else None,
-            moved_deg=estimate.moved_deg if estimate.pose else None,
         )
-        if answer.placed:
-            pose, covariance = answer.placed
-            message.position, message.orientation = tuple(pose.position.tolist()), tuple(pose.quaternion.tolist())
-            message.covariance = covariance.ravel().tolist()
+        if estimate.pose:
+            message.estimator_ms = estimate.timings_ms.get("total")
+            message.moved_m, message.moved_deg = estimate.moved_m, estimate.moved_deg
+        if placed := answer.placed:
+            _place(message, *placed, answer.protection_m)
         return message
 
+    def state(self, capture_ns: int, state: State, projection: Projection | None) -> StateMessage:
+        message = self._state(capture_ns, Status.PREDICTED, _MOTION, None)
+        _place(message, state.pose, state.covariance, state.protection_m)
+        message.velocity = tuple(state.velocity.tolist())
+        message.angular_velocity = tuple(state.angular_velocity.tolist())
+        message.rate_covariance = state.rate_covariance.ravel().tolist()
+        if projection and math.isfinite(sum(degrees := projection.degrees(*state.pose.position[:2].tolist()))):
+            message.latitude, message.longitude = degrees
+        return message
 
-def _road_tracker(name: str, table: Lidar, gnss: Gnss) -> RigTracker:
-    with under_key("lidar.map"), closing(TileFile(table.map)) as file:
+    def no_state(self, capture_ns: int, reason: Reason) -> StateMessage:
+        return self._state(capture_ns, Status.INVALID, None, reason.value)
+
+    def _state(self, capture_ns: int, status: Status, source: str | None, reason: str | None) -> StateMessage:
+        return StateMessage(
+            camera=STATE,
+            capture_ns=capture_ns,
+            status=status,
+            source=source,
+            reason=reason,
+            parent_frame=self.parent,
+            child_frame=self.child,
+        )
+
+
+def _place(message: PoseMessage | StateMessage, pose: Pose, covariance: Floats, protection_m: float | None) -> None:
+    message.position, message.orientation = tuple(pose.position.tolist()), tuple(pose.quaternion.tolist())
+    message.covariance, message.protection_m = covariance.ravel().tolist(), protection_m
+
+
+def _vehicle(config: Config) -> Vehicle:
+    lidar, gnss = config.lidar, config.gnss
+    assert lidar is not None
+    with under_key("lidar.map"), closing(TileFile(lidar.map)) as file:
         crs = gnss.crs or (around(*gnss.origin) if gnss.origin else file.crs)
     with under_key("gnss.crs"):
         projection = Projection(crs) if crs else None
-    vehicle, start = (
-        Vehicle({name: RigCamera(pose_of(table.mount), table.height_m)}, gnss.antenna, projection),
-        pose_of(table.start),
-    )
-    return RigTracker(vehicle, table.predict_s, start and vehicle.from_camera(start), table.keyframes is not None)
+    cameras = {}
+    for name, table in config.road.items():
+        higher_m = table.mount.position[2] - lidar.mount.position[2] if table.mount and lidar.mount else 0.0
+        timing_s = table.time_offset_ms / 1e3, table.readout_ms / 1e3
+        cameras[name] = RigCamera(pose_of(table.mount), lidar.height_m + higher_m, *timing_s)
+    return Vehicle(cameras, gnss.antenna, projection)

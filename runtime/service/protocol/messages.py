@@ -58,6 +58,21 @@ class Percentiles(Struct):
     max: float
 
 
+class Calibration(Struct, kw_only=True):
+    """What is learnt while driving, with the config's part included."""
+
+    focal_scale: float
+    focal_sigma: float
+    mount_position: Vector | None
+    mount_orientation: tuple[float, float, float, float] | None
+    mount_turned_deg: float | None  # from the config's
+    mount_sigma_deg: float
+    time_offset_ms: float | None  # None until the motion has shown it
+    time_offset_sigma_ms: float
+    readout_ms: float
+    readout_sigma_ms: float
+
+
 class CameraHealth(Struct, kw_only=True):
     state: str
     worker_pid: int | None
@@ -71,6 +86,7 @@ class CameraHealth(Struct, kw_only=True):
     reason: str | None = None  # the estimator's last verdict, in time or not
     refusals: dict[str, int] = {}
     step_ms: float | None = None
+    calibration: Calibration | None = None
 
 
 class Health(Header, kw_only=True):

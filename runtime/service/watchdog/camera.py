@@ -11,11 +11,11 @@ from edgepose.runtime.service.channels import Framing, make_channel
 from edgepose.runtime.service.config import Config
 from edgepose.runtime.service.protocol.inputs import Frame
 from edgepose.runtime.service.protocol.line import Line, Ready, Task
-from edgepose.runtime.service.protocol.messages import pose_topic
 from edgepose.runtime.service.watchdog.outlet import Outlet
 from edgepose.runtime.service.watchdog.recorder import SLICE_BYTES, Recorder
 from edgepose.runtime.service.watchdog.tally import Tally
 from edgepose.runtime.tracking.channel import Answer, Channel, Ticket
+from edgepose.runtime.tracking.tracker import RigTracker
 
 log = logging.getLogger("edgepose")
 
@@ -23,9 +23,17 @@ log = logging.getLogger("edgepose")
 class LiveCamera:
     """Every call that changes the channel is recorded with its time, so that a replay can make the same."""
 
-    def __init__(self, config: Config, name: str, calibration: Camera, outlet: Outlet, recorder: Recorder) -> None:
+    def __init__(
+        self,
+        config: Config,
+        name: str,
+        calibration: Camera,
+        tracker: RigTracker | None,
+        outlet: Outlet,
+        recorder: Recorder,
+    ) -> None:
         self.name, self.calibration = name, calibration
-        self.channel: Channel[tuple[Frame, memoryview]] = make_channel(config, name, self._publish)
+        self.channel: Channel[tuple[Frame, memoryview]] = make_channel(config, name, tracker, self._publish)
         self.tally = Tally(name, self.channel.deadline_s)
         self._framing, self._outlet, self._recorder = Framing.of(config, name), outlet, recorder
         self._line: Line | None = None
@@ -53,12 +61,13 @@ class LiveCamera:
             self._recorder.add(self.name, lambda: Tick(now, now_ns))
             self.channel.tick(now, now_ns)
 
+    def dispatch(self, now: float) -> None:
+        job = self.channel.dispatch(now)
+        request, self._copied = (job.request, 0) if job else (None, None)
+        self._recorder.add(self.name, lambda: Dispatch.of(now, request))
+
     def hand_over(self) -> bool:
-        """Move the newest frame a slice nearer to a free worker. True if there is more of it to copy."""
-        if self.channel.can_dispatch:
-            job = self.channel.dispatch(now := time.monotonic())
-            request, self._copied = (job.request, 0) if job else (None, None)
-            self._recorder.add(self.name, lambda: Dispatch.of(now, request))
+        """Move the job's frame a slice nearer to the worker. True if there is more of it to copy."""
         if self._copied is None or self.channel.job is None or self._line is None:
             return False
         frame, pixels = self.channel.job.ticket.pixels
@@ -82,7 +91,7 @@ class LiveCamera:
 
     def _publish(self, answer: Answer) -> None:
         message = self._framing.message(answer)
-        self._outlet.publish(pose_topic(self.name), message)
+        self._outlet.publish(message)
         now = time.monotonic()
         self.tally.answered(answer.estimate.reason, now - answer.stamp, now)
         self._recorder.add(self.name, lambda: message)

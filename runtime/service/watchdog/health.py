@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 
 from edgepose.runtime.service.host import Gauges
-from edgepose.runtime.service.protocol.messages import CameraHealth, Health, Percentiles
+from edgepose.runtime.service.protocol.messages import Calibration, CameraHealth, Health, Percentiles
 from edgepose.runtime.service.watchdog.camera import LiveCamera
 from edgepose.runtime.service.watchdog.supervisor import Supervisor
 from edgepose.runtime.tracking.tracker import RigTracker
@@ -16,8 +16,8 @@ _SILENT_S = 2.0
 log = logging.getLogger("edgepose")
 
 
-class AidStates:
-    """Of GNSS, odometry and the IMU. It logs each fault, and its end."""
+class SensorStates:
+    """Of GNSS, odometry, the IMU, and whatever else the tracker has left out. It logs each fault, and its end."""
 
     def __init__(self, tracker: RigTracker | None) -> None:
         self._tracker, self._faults = tracker, dict[str, str]()
@@ -29,8 +29,8 @@ class AidStates:
         for sensor in faults.keys() - known.keys():
             log.warning("%s is left out: %s", sensor, faults[sensor])
         for sensor in known.keys() - faults.keys():
-            log.info("%s agrees with the camera again", sensor)
-        return {
+            log.info("%s agrees with the other sensors again", sensor)
+        return dict.fromkeys(faults, "faulty") | {
             sensor: "silent" if now > heard_at + _SILENT_S else "faulty" if sensor in faults else "ok"
             for sensor, heard_at in self._tracker.heard_at.items()
         }
@@ -38,14 +38,16 @@ class AidStates:
 
 def health(
     supervisors: Sequence[Supervisor],
-    aids: Mapping[str, str],
+    sensors: Mapping[str, str],
+    learnt: Mapping[str, Calibration],
     drops: Mapping[str, int],
     gauges: Gauges,
     realtime: bool,
     recording: bool,
 ) -> Health:
     served = [(supervisor, camera) for supervisor in supervisors for camera in supervisor.cameras]
-    cameras = {camera.name: _of_camera(supervisor, camera) for supervisor, camera in served}
+    cameras = {camera.name: _of_camera(supervisor, camera, learnt.get(camera.name)) for supervisor, camera in served}
+    seen = {camera.name: camera.tally.sensor_state for _, camera in served}
     first = next(iter(cameras.values()))
     return Health(
         state=min((camera.state for camera in cameras.values()), key=_WORST_FIRST.index),
@@ -60,11 +62,11 @@ def health(
         memory_mb=gauges.memory_mb,
         temperature_c=gauges.temperature_c,
         recording=recording,
-        sensors={camera.name: camera.tally.sensor_state for _, camera in served} | dict(aids),
+        sensors=seen | {name: state for name, state in sensors.items() if seen.get(name) != "silent"},
     )
 
 
-def _of_camera(supervisor: Supervisor, camera: LiveCamera) -> CameraHealth:
+def _of_camera(supervisor: Supervisor, camera: LiveCamera, calibration: Calibration | None) -> CameraHealth:
     tally, channel = camera.tally, camera.channel
     return CameraHealth(
         state=supervisor.state(camera),
@@ -79,6 +81,7 @@ def _of_camera(supervisor: Supervisor, camera: LiveCamera) -> CameraHealth:
         reason=channel.verdict and channel.verdict.value,
         refusals=dict(tally.refusals),
         step_ms=round(channel.step_ms, 2) or None,
+        calibration=calibration,
     )
 
 

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import zmq
 from msgspec import DecodeError, msgpack
@@ -83,10 +83,6 @@ class Intake:
         self.socket.maxmsgsize = max(_MAX_PART_BYTES, *(2 * largest_frame_bytes(each) for each, _ in cameras.values()))
         self._monitor = self.socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
         binder.bind(self.socket, "inputs")
-
-    @property
-    def has_more(self) -> bool:
-        return bool(cast(int, self.socket.get(zmq.EVENTS)) & 1)
 
     def receive(self, now: float) -> Arrival | None:
         """The one message that waits, unless it is dropped."""

@@ -7,27 +7,29 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
-import zmq
-
 from edgepose.runtime.replay.records import Reading
 from edgepose.runtime.service.cameras import camera_to_json, read_cameras
+from edgepose.runtime.service.channels import make_tracker
 from edgepose.runtime.service.child import Child
-from edgepose.runtime.service.config import Config
+from edgepose.runtime.service.config import CABIN, Config
 from edgepose.runtime.service.host import Gauges, Priority, notify_systemd
+from edgepose.runtime.service.last_pose import PoseKeeper
 from edgepose.runtime.service.protocol.inputs import AID_TOPICS, Aid, Frame
-from edgepose.runtime.service.protocol.messages import HEALTH
 from edgepose.runtime.service.watchdog.binding import Binder
 from edgepose.runtime.service.watchdog.camera import LiveCamera
-from edgepose.runtime.service.watchdog.health import AidStates, health
+from edgepose.runtime.service.watchdog.health import SensorStates, health
 from edgepose.runtime.service.watchdog.intake import DroppedError, Intake
+from edgepose.runtime.service.watchdog.learning import Learning
 from edgepose.runtime.service.watchdog.outlet import Outlet
 from edgepose.runtime.service.watchdog.recorder import Recorder, RecordTo
+from edgepose.runtime.service.watchdog.state import StatePublisher
 from edgepose.runtime.service.watchdog.supervisor import Supervisor
+from edgepose.runtime.service.watchdog.waiter import Waiter
+from edgepose.runtime.tracking.channel import next_to_work
 from edgepose.runtime.tracking.sensors import UnusableError
-from edgepose.runtime.tracking.tracker import CameraPolicy
 
 HEALTH_PERIOD_S = 0.1
-_LULL_MS = 1
+_LULL_S = 0.001
 _RECORDED_HEALTH = 10  # One message in this many is recorded.
 _MOST_AT_ONCE = 16  # inputs, between two looks at the deadlines
 
@@ -42,24 +44,34 @@ class Watchdog:
         self._priority = Priority(config.watchdog.realtime_priority)  # first, so that the other threads have it
         self._gauges = Gauges()
         stack.callback(self._gauges.close)
+        self._keeper = PoseKeeper(config.lidar.last_pose) if config.lidar and config.lidar.last_pose else None
+        kept = self._keeper.found if self._keeper else None
+        if self._keeper:
+            stack.callback(self._keeper.close)
         binder = Binder(config.sockets, stack)
         self._outlet = Outlet(binder, config.clock)
         self._intake = Intake(binder, config.clock, {name: (cameras[name], tables[name].rate_hz) for name in tables})
         self._priority.review(idle=True)
-        self._poller = zmq.Poller()
-        self._poller.register(self._intake.socket, zmq.POLLIN)
+        self._waiter = Waiter(self._intake.socket)
 
         self._recorder = Recorder()
         stack.callback(self._recorder.close)
-        self._cameras = {name: LiveCamera(config, name, cameras[name], self._outlet, self._recorder) for name in tables}
+        tracker = self._tracker = make_tracker(config, kept.pose if kept else None)
+        self._cameras = {
+            name: LiveCamera(config, name, cameras[name], tracker, self._outlet, self._recorder) for name in tables
+        }
         if record:
-            self._recorder.start(record, config, cameras)
-        policies = (camera.channel.policy for camera in self._cameras.values())
-        self._tracker = next((policy.tracker for policy in policies if isinstance(policy, CameraPolicy)), None)
-        self._aids = AidStates(self._tracker)
-        every = list(self._cameras.values())
-        crews = [[each] for each in every] if config.cabin and config.cabin.own_worker else [every]
-        self._supervisors = [Supervisor(config, crew, self._poller) for crew in crews]
+            self._recorder.start(record, config, cameras, kept)
+        self._sensors, self._learning = SensorStates(tracker), Learning(config, tracker) if tracker else None
+        cabin, road = [self._cameras[CABIN]] if config.cabin else [], [self._cameras[name] for name in config.road]
+        self._state = None
+        if config.state and tracker:
+            tallies = [camera.tally for camera in road]
+            self._state = StatePublisher(config, tracker, tallies, self._outlet, self._recorder)
+        groups = [group for group in (cabin, road) if group]  # In each, one frame is worked on at a time.
+        self._groups = [{camera.channel: camera for camera in group} for group in groups]
+        crews = groups if config.cabin and config.cabin.own_worker else [cabin + road]
+        self._supervisors = [Supervisor(config, crew, self._waiter.lines) for crew in crews]
         self._captures = {
             name: Child("edgepose.runtime.service.client.capture", f"reader of {table.video}")
             for name, table in tables.items()
@@ -77,24 +89,31 @@ class Watchdog:
         gc.freeze()
         cameras, is_lull = self._cameras.values(), False
         while not is_stopped():
+            if self._state:
+                self._state.tick()
             for camera in cameras:
                 camera.tick()
+            self._dispatch()
             is_copying = any([camera.hand_over() for camera in cameras])  # noqa: C419  # Every camera gets its turn.
             if not is_copying and (now := time.monotonic()) >= self._health_at:
                 self._look_after(now)
-            wait_ms = 0 if is_copying else self._do_chores(is_lull)
-            events = self._poller.poll(wait_ms)
-            is_lull = not events and not is_copying
-            for source, _ in events:
-                if source is self._intake.socket:
-                    self._take_inputs()
-                else:
-                    for supervisor in self._supervisors:
-                        supervisor.hear(source, time.monotonic())
+            lines = self._waiter.wait(0.0 if is_copying else self._do_chores(is_lull))
+            for line in lines:
+                for supervisor in self._supervisors:
+                    supervisor.hear(line, time.monotonic())
+            is_lull = not (self._take_inputs() or lines or is_copying)
         notify_systemd("STOPPING=1")
+        for name in self._config.road:
+            if self._learning and self._cameras[name].tally.measured:
+                self._learning.sum_up(name)
 
-    def _do_chores(self, is_lull: bool) -> int:
-        """A little of the filter's or the recorder's work, and then how many milliseconds there are to wait.
+    def _dispatch(self) -> None:
+        for cameras in self._groups:
+            while channel := next_to_work(cameras, now := time.monotonic()):
+                cameras[channel].dispatch(now)
+
+    def _do_chores(self, is_lull: bool) -> float:
+        """A little of the filter's or the recorder's work, and then how many seconds there are to wait.
 
         They are done in lulls, because a frame often comes right after a reading, and the recorder leaves the cores
         to a worker that is busy. But an IMU at 2 kHz leaves no lull, and a slow worker is always busy.
@@ -108,20 +127,24 @@ class Watchdog:
             return 0
         if (is_overdue or (is_lull and has_records)) and self._recorder.send_some():
             return 0
-        wait_ms = max(int(1e3 * (min(self._health_at, *(channel.due_at for channel in channels)) - now)) + 1, 0)
-        return min(wait_ms, _LULL_MS) if is_behind or has_records else wait_ms
+        state_at = self._state.due_at if self._state else self._health_at
+        wait_s = min(self._health_at, state_at, *(channel.due_at for channel in channels)) - now
+        return min(wait_s, _LULL_S) if is_behind or has_records else wait_s
 
-    def _take_inputs(self) -> None:
-        """Several, so that of frames that came together the newest is the one that is worked on."""
-        for _ in range(_MOST_AT_ONCE):
+    def _take_inputs(self) -> int:
+        """Several, so that of frames that came together the best is the one that is worked on. Says how many."""
+        for count in range(_MOST_AT_ONCE):
+            if not self._waiter.has_input:
+                return count
+            if self._state:
+                self._state.tick()
             now = time.monotonic()
             if arrival := self._intake.receive(now):
                 if isinstance(arrival.message, Frame):
                     self._cameras[arrival.camera or ""].admit(arrival.message, arrival.stamp, arrival.pixels, now)
                 else:
                     self._aid(arrival.message, arrival.stamp, now)
-            if not self._intake.has_more:
-                return
+        return _MOST_AT_ONCE
 
     def _aid(self, message: Aid, stamp: float, now: float) -> None:
         self._recorder.add(None, lambda: Reading(now, stamp, message))
@@ -151,15 +174,20 @@ class Watchdog:
         self._gauges.children = [child.pid for child in children if child.pid]
         self._priority.review()
         self._intake.count_disconnections()
+        if self._keeper and self._tracker:
+            self._keeper.pose = self._tracker.last_pose
+        if self._learning:
+            self._learning.review()
         report = health(
             self._supervisors,
-            self._aids.at(now),
+            self._sensors.at(now),
+            self._learning.cameras if self._learning else {},
             self._intake.drops,
             self._gauges,
             self._priority.realtime,
             self._recorder.is_recording,
         )
-        self._outlet.publish(HEALTH, report)
+        self._outlet.publish(report)
         if report.seq % _RECORDED_HEALTH == 0:
             self._recorder.add(None, lambda: report)
         notify_systemd("WATCHDOG=1")

@@ -6,7 +6,7 @@ from collections import Counter
 import zmq
 
 from edgepose.runtime.service.protocol.clock import Clock
-from edgepose.runtime.service.protocol.messages import Health, PoseMessage, sealed
+from edgepose.runtime.service.protocol.messages import Message, sealed, topic_of
 from edgepose.runtime.service.watchdog.binding import Binder
 
 _QUEUED = 200  # for a subscriber that does not read
@@ -21,7 +21,8 @@ class Outlet:
         self._socket.sndhwm, self._socket.maxmsgsize = _QUEUED, _MAX_SUBSCRIPTION_BYTES
         binder.bind(self._socket, "poses")
 
-    def publish(self, topic: str, message: PoseMessage | Health) -> None:
+    def publish(self, message: Message) -> None:
+        topic = topic_of(message)
         message.boot_id, message.seq = self._boot_id, self._sent[topic]
         message.clock, message.publish_ns = self.clock, self.clock.now_ns()
         self._socket.send(topic.encode(), zmq.SNDMORE)

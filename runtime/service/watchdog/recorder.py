@@ -24,7 +24,8 @@ from edgepose.runtime.replay.schemas import image_prefix
 from edgepose.runtime.replay.writer import ENVELOPE
 from edgepose.runtime.service.channels import pose_of
 from edgepose.runtime.service.child import Child
-from edgepose.runtime.service.config import Config
+from edgepose.runtime.service.config import LIDAR, Config
+from edgepose.runtime.service.last_pose import LastPose
 from edgepose.runtime.service.protocol.inputs import Frame
 
 SLICE_BYTES = 256 << 10  # The watchdog copies no more between two looks at the deadlines.
@@ -63,7 +64,7 @@ class Recorder:
     def is_recording(self) -> bool:
         return self._pipe is not None
 
-    def start(self, target: RecordTo, config: Config, cameras: Mapping[str, Camera]) -> None:
+    def start(self, target: RecordTo, config: Config, cameras: Mapping[str, Camera], kept: LastPose | None) -> None:
         file = _create(target.path)
         theirs, self._pipe = os.pipe()
         os.set_blocking(self._pipe, False)
@@ -73,9 +74,17 @@ class Recorder:
         self.child.start(list(map(str, arguments)), [file, theirs], time.monotonic())
         os.close(file)
         os.close(theirs)
-        mount, date = pose_of(config.lidar.mount) if config.lidar else None, datetime.now(timezone.utc).isoformat()
-        settings = json.decode(config.to_json())
-        run = Run(VERSION, version("edgepose"), date, settings, dict(cameras), Place.of(mount) if mount else None)
+        mounts = {name: Place.of(mount) for name, table in config.road.items() if (mount := pose_of(table.mount))}
+        run = Run(
+            VERSION,
+            version("edgepose"),
+            datetime.now(timezone.utc).isoformat(),
+            json.decode(config.to_json()),
+            dict(cameras),
+            mounts.pop(LIDAR, None),
+            mounts,
+            Place(list(kept.position), list(kept.orientation)) if kept else None,
+        )
         self.add(None, lambda: run)
 
     def add(self, camera: str | None, make: Callable[[], Record]) -> None:

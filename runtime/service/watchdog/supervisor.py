@@ -2,10 +2,9 @@
 
 import logging
 import os
+import select
 from collections.abc import Sequence
 from itertools import groupby
-
-import zmq
 
 from edgepose.runtime.estimators.request import Result
 from edgepose.runtime.service.cameras import camera_to_json
@@ -20,7 +19,7 @@ log = logging.getLogger("edgepose")
 
 
 class Supervisor:
-    def __init__(self, config: Config, cameras: Sequence[LiveCamera], poller: zmq.Poller) -> None:
+    def __init__(self, config: Config, cameras: Sequence[LiveCamera], poller: select.epoll) -> None:
         self.cameras, self.child = cameras, Child("edgepose.runtime.service.worker.main", "worker")
         self.runs_on: dict[str, str] = {}
         self.has_been_ready = False
@@ -81,7 +80,7 @@ class Supervisor:
             for camera in cameras:
                 line, socket_fd = Line.open(pixels)
                 self._lines[line.socket.fileno()] = line, camera
-                self._poller.register(line.socket.fileno(), zmq.POLLIN)
+                self._poller.register(line.socket.fileno(), select.EPOLLIN)
                 arguments.append(f"{camera.name} {camera_to_json(camera.calibration)} {socket_fd} {pixels_fd}")
                 theirs.append(socket_fd)
         self.child.start(arguments, theirs, now)

@@ -9,7 +9,7 @@ from edgepose.runtime.integrity.status import Reason
 _KEPT_LATENCIES = 200
 _COMPLAINT_S = 10.0
 _NO_FRAME_TO_TIME = (Reason.NO_FRAME, Reason.LATE_INPUT)
-_SAY_NOTHING_OF_THE_CAMERA = (Reason.LATE_INPUT, Reason.SUPERSEDED, Reason.WORKER_DOWN)
+_SAY_NOTHING_OF_THE_CAMERA = (Reason.LATE_INPUT, Reason.SUPERSEDED, Reason.SKIPPED, Reason.WORKER_DOWN)
 _SENSOR_STATES: dict[Reason | None, str] = {
     Reason.NO_FRAME: "silent",
     **dict.fromkeys((Reason.FROZEN_IMAGE, Reason.BAD_IMAGE, Reason.BLANK_IMAGE), "faulty"),
@@ -25,12 +25,15 @@ class Tally:
         self.frames = self.measured = self.deadline_misses = self.late_inputs = 0
         self.latencies_ms: deque[float] = deque(maxlen=_KEPT_LATENCIES)
         self.sensor_state = "silent"
+        self.reason: Reason | None = Reason.NO_FRAME  # of the last frame that was not passed over
         self.refusals = Counter[str]()
         self._complained_at: dict[Reason, float] = {}
 
     def answered(self, reason: Reason | None, latency_s: float, now: float) -> None:
         if reason not in _SAY_NOTHING_OF_THE_CAMERA or self.sensor_state == "silent":
             self.sensor_state = _SENSOR_STATES.get(reason, "ok")
+        if reason not in (Reason.SKIPPED, Reason.SUPERSEDED):
+            self.reason = reason
         self.measured += reason is None
         self.late_inputs += reason is Reason.LATE_INPUT
         if reason not in _NO_FRAME_TO_TIME:

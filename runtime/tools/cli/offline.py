@@ -2,12 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 from edgepose.errors import EdgeposeError, blame
 from edgepose.kernels.geometry.camera import Camera
+from edgepose.kernels.geometry.pose import Pose
 from edgepose.runtime.estimators import request as work
 from edgepose.runtime.estimators.start_up import take_over
 from edgepose.runtime.integrity.status import Reason
@@ -17,14 +19,14 @@ from edgepose.runtime.replay.rerun import Measure, Picture, as_recorded, inputs_
 from edgepose.runtime.replay.run_file import Entry, RunFile
 from edgepose.runtime.replay.run_footage import RunFootage
 from edgepose.runtime.service.cameras import read_cameras
-from edgepose.runtime.service.channels import Framing, make_channel
-from edgepose.runtime.service.config import Config, KeyedError
+from edgepose.runtime.service.channels import Framing, make_channel, make_tracker
+from edgepose.runtime.service.config import CABIN, Config, KeyedError, table_of
 from edgepose.runtime.service.protocol.messages import PoseMessage
 from edgepose.runtime.service.worker.adapters import Loader, measure_frame, numerics
 from edgepose.runtime.tools.batch import Result
 from edgepose.runtime.tools.cli.footage import Footage
 from edgepose.runtime.tools.cli.output import explain
-from edgepose.runtime.tools.cli.run_report import finish_run
+from edgepose.runtime.tools.cli.run_report import finish_run, of_vehicle
 from edgepose.runtime.tracking.channel import Answer, Channel
 
 _SAME_M = 0.001
@@ -34,60 +36,73 @@ def replay_offline(
     footage: Footage, config: Config, path: Path, latency_ms: float | None, out: Path, details: Path | None, json: bool
 ) -> None:
     """`path` is the config's."""
-    recording = footage.recording
+    recording, names = footage.first, list(footage.recordings)
     with blame(path, KeyedError):
-        if footage.camera not in config.cameras:
-            raise KeyedError(f"has no [{footage.camera}] table")
-        replay = _Replay(config, footage.camera, read_cameras(config)[footage.camera])
-        size = replay.calibration.width, replay.calibration.height
+        if lacking := [name for name in names if name not in config.cameras]:
+            raise KeyedError(f"has no [{table_of(lacking[0])}] table")
+        cameras = read_cameras(config)
         if isinstance(recording, RunFootage):
-            if (recording.camera().width, recording.camera().height) != size:
-                raise KeyedError(f"its camera has another size than that of {recording.path}")
+            run = recording.file.run
+            names = names if CABIN in names else [name for name in config.road if name in run.cameras]
+            if other := [name for name in names if _size(run.cameras[name]) != _size(cameras[name])]:
+                raise KeyedError(f"{table_of(other[0])}: its camera has another size than that of {recording.path}")
             if footage.guesses_file:
                 raise EdgeposeError(f"{recording.path}: holds its own guesses, so it takes no --guesses")
+        last_pose = recording.file.run.last_pose if isinstance(recording, RunFootage) else None
+        replay = _Replay(config, {name: cameras[name] for name in names}, last_pose.pose if last_pose else None)
         take_over()
         if not isinstance(recording, RunFootage):
-            steps = simulated(inputs_of_feed(footage.events(size)), replay.loop(latency_ms or 0.0))
+            events = footage.events({name: _size(cameras[name]) for name in names})
+            steps = simulated(inputs_of_feed(events), replay.loop(latency_ms or 0.0))
         elif latency_ms is not None:
-            steps = simulated(inputs_of_run(recording.file.entries(footage.camera)), replay.loop(latency_ms))
+            steps = simulated(inputs_of_run(recording.file.entries(names)), replay.loop(latency_ms))
         else:
             steps = replay.as_recorded(recording.file)
-        results = replay.results(steps)
+        results = (of_vehicle(result) for result in replay.results(steps) if result.camera in footage.recordings)
         finish_run(results, None, out, details, lambda: replay.runs_on, json, facts=replay.facts)
+    for sensor, cause in replay.tracker.faults.items() if replay.tracker else ():
+        explain(f"Its {sensor} was left out: {cause}.")
     if isinstance(recording, RunFootage) and not recording.file.is_whole:
         explain(f"{recording.path} was cut short, or is damaged. It was replayed as far as it is whole.")
 
 
 class _Replay:
-    def __init__(self, config: Config, name: str, calibration: Camera) -> None:
-        self._config, self._name, self.calibration = config, name, calibration
-        self._answers: list[Answer] = []
-        self._channel: Channel[Picture] = make_channel(config, name, self._answers.append)
-        self._framing = Framing.of(config, name)
+    def __init__(self, config: Config, cameras: Mapping[str, Camera], last_pose: Pose | None) -> None:
+        """Of road cameras, or of the cabin's."""
+        self._config, self._cameras, self._loader = config, cameras, Loader(config)
+        self._answers = deque[tuple[str, Answer]]()
+        self._replayed: dict[tuple[str, int], PoseMessage] = {}  # that the live answers have not yet been compared with
+        self.tracker = None if CABIN in cameras else make_tracker(config, last_pose)
+        self._channels: dict[str, Channel[Picture]] = {
+            name: make_channel(config, name, self.tracker, partial(self._note, name)) for name in cameras
+        }
         self.runs_on = "the recorded results"
         self.facts: dict[str, int] = {}
 
     def loop(self, step_ms: float) -> Loop[Picture]:
-        measure, self.runs_on = self._load()
-        return Loop({self._name: self._channel}, {self._name: measure}, step_ms)
+        measures = {}
+        for name in self._cameras:
+            measures[name], self.runs_on = self._load(name)
+        return Loop(self._channels, measures, step_ms)
 
     def as_recorded(self, file: RunFile) -> Iterator[None]:
-        live, recomputed = dict[int, PoseMessage](), list[bool]()
+        recomputed, self.facts["differing"] = list[bool](), 0
 
-        def noting_answers(entries: Iterable[Entry]) -> Iterator[Entry]:
+        def comparing_answers(entries: Iterable[Entry]) -> Iterator[Entry]:
+            """Either of the two may come first."""
+            live = dict[tuple[str, int], PoseMessage]()
             for entry in entries:
                 if isinstance(entry.record, PoseMessage):
-                    live[entry.record.capture_ns] = entry.record
+                    live[entry.record.camera, entry.record.capture_ns] = entry.record
                 yield entry
+                for key in live.keys() & self._replayed.keys():
+                    self.facts["differing"] += not _is_same(live.pop(key), self._replayed.pop(key))
 
         with blame(file.path):
-            for was_computed in as_recorded(
-                noting_answers(file.entries(self._name)), {self._name: self._channel}, self._like
-            ):
+            for was_computed in as_recorded(comparing_answers(file.entries(self._cameras)), self._channels, self._like):
                 recomputed.append(was_computed)
                 yield
-        pairs = [(self._framing.message(a), live[a.capture_ns]) for a in self._answers if a.capture_ns in live]
-        self.facts |= {"recomputed": sum(recomputed), "differing": sum(not _is_same(*pair) for pair in pairs)}
+        self.facts["recomputed"] = sum(recomputed)
         if not all(recomputed):
             explain(
                 f"{recomputed.count(False)} of {len(recomputed)} results are the recorded ones, as their pixels "
@@ -98,28 +113,27 @@ class _Replay:
 
     def results(self, steps: Iterable[None]) -> Iterator[Result]:
         """One for each frame, with its message's pose."""
-        given = 0
         for _ in itertools.chain(steps, [None]):
-            fresh, given = self._answers[given:], len(self._answers)
-            yield from (self._result_of(answer) for answer in fresh if answer.estimate.reason is not Reason.NO_FRAME)
+            while self._answers:
+                yield _result_of(*self._answers.popleft())
 
-    def _result_of(self, answer: Answer) -> Result:
-        placed, estimate = answer.placed, answer.estimate
-        if placed and estimate.pose:
-            estimate, placed = replace(estimate, pose=placed[0], covariance=placed[1]), None
-        return Result(answer.capture_ns / 1e9, estimate, 1e3 * (answer.given_at - answer.stamp), prediction=placed)
+    def _note(self, camera: str, answer: Answer) -> None:
+        if "differing" in self.facts:
+            self._replayed[camera, answer.capture_ns] = Framing.of(self._config, camera).message(answer)
+        if answer.estimate.reason is not Reason.NO_FRAME:
+            self._answers.append((camera, answer))
 
     def _like(self, camera: str, worker: Worker) -> Measure | None:
         if worker.numerics != numerics():
             return None
-        measure, runs_on = self._load()
+        measure, runs_on = self._load(camera)
         if runs_on != worker.runs_on:
             return None
         self.runs_on = runs_on
         return measure
 
-    def _load(self) -> tuple[Measure, str]:
-        estimator = Loader(self._config).load(self._name, self.calibration)
+    def _load(self, camera: str) -> tuple[Measure, str]:
+        estimator = self._loader.load(camera, self._cameras[camera])
 
         def measure(picture: Picture, request: work.Request) -> work.Result:
             assert picture.pixels is not None
@@ -129,6 +143,17 @@ class _Replay:
             return result
 
         return measure, estimator.runs_on
+
+
+def _size(camera: Camera) -> tuple[int, int]:
+    return camera.width, camera.height
+
+
+def _result_of(camera: str, answer: Answer) -> Result:
+    latency_ms = 1e3 * (answer.given_at - answer.stamp)
+    return Result(
+        answer.capture_ns / 1e9, answer.estimate, latency_ms, False, answer.prediction, camera, answer.vehicle
+    )
 
 
 def _is_same(one: PoseMessage, other: PoseMessage) -> bool:

@@ -20,7 +20,7 @@ from edgepose import Health, PoseMessage, Status, Subscriber
 from edgepose.runtime.integrity.status import Reason
 from edgepose.runtime.service.client.subscriber import Faults
 from edgepose.runtime.service.protocol import inputs
-from edgepose.runtime.service.protocol.messages import CameraHealth, StateMessage, sealed
+from edgepose.runtime.service.protocol.messages import Calibration, CameraHealth, StateMessage, sealed
 from edgepose.sim.shuttle import Shuttle
 from tests.rig import EDGEPOSE
 
@@ -187,7 +187,7 @@ def test_the_manuals_example_runs(demo):
 
 def test_the_reference_names_every_key_and_reason():
     reference = (ROOT / "docs" / "messages.md").read_text()
-    kinds = [PoseMessage, StateMessage, Health, CameraHealth, inputs.Frame, *inputs.AID_TOPICS]
+    kinds = [PoseMessage, StateMessage, Health, CameraHealth, Calibration, inputs.Frame, *inputs.AID_TOPICS]
     names = [field.name for kind in kinds for field in msgspec.structs.fields(kind)] + [
         each.value for each in Reason if each is not Reason.BAD_CLIPS
     ]
