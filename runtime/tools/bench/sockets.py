@@ -6,26 +6,22 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count, cycle, takewhile
 from operator import attrgetter
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from edgepose.errors import EdgeposeError
 from edgepose.kernels.arrays import Image
 from edgepose.kernels.geometry.pose import Pose
 from edgepose.maps.drive import Drive
 from edgepose.maps.readers.posed_images import Frame
 from edgepose.runtime.integrity.estimate import Estimate
 from edgepose.runtime.integrity.status import Status
-from edgepose.runtime.service.child import Child
-from edgepose.runtime.service.client.launch import running
 from edgepose.runtime.service.client.pacing import paced
 from edgepose.runtime.service.client.sender import Sender
 from edgepose.runtime.service.client.subscriber import Subscriber
 from edgepose.runtime.service.config import Cabin, Config, Lidar, Networks, Sockets
 from edgepose.runtime.service.protocol.inputs import PoseGuess
-from edgepose.runtime.service.protocol.messages import Health, PoseMessage
-from edgepose.runtime.tools.bench.machine import footprint
+from edgepose.runtime.service.protocol.messages import PoseMessage
+from edgepose.runtime.tools.bench.live import live_service
 from edgepose.runtime.tools.bench.results import Row
 from edgepose.runtime.tools.bench.scenes import CABIN_HZ, Scenes
 from edgepose.runtime.tools.bench.workloads import WRONG_IN_CABIN_M, WRONG_IN_STREET_M, grey_of
@@ -56,22 +52,10 @@ def time_service(scenes: Scenes, networks: Networks) -> list[Row]:
     )
     shots += _cabin_shots(cabin.swing, shots[-1].due_s) if cabin else []
 
-    with TemporaryDirectory() as folder:
-        sockets = Sockets(f"ipc://{folder}/poses", f"ipc://{folder}/inputs")
-        table = Cabin(reference=cabin.reference) if cabin else None
-        with running(Config(sockets=sockets, networks=networks, lidar=lidar, cabin=table)) as service:
-            with Subscriber(f"ipc://{folder}/poses", max_age_ms=1e6) as subscriber:
-                health = _once_running(subscriber, service)
-                startup_s = time.monotonic() - service.started_at
-                heard = _play(sorted(shots, key=attrgetter("due_s")), sockets, subscriber)
-            pids = {
-                health.watchdog_pid,
-                *(camera.worker_pid for camera in health.cameras.values() if camera.worker_pid),
-            }
-            try:
-                used = footprint(startup_s, pids)
-            except OSError:
-                raise EdgeposeError("the service's worker was restarted while it was timed") from None
+    table = Cabin(reference=cabin.reference) if cabin else None
+    with live_service(Config(networks=networks, lidar=lidar, cabin=table)) as service:
+        heard = _play(sorted(shots, key=attrgetter("due_s")), service.config.sockets, service.subscriber)
+        health, used = service.ready, service.footprint()
     wrong_m = {"lidar": WRONG_IN_STREET_M, "cabin": WRONG_IN_CABIN_M}
     return [
         Row.of(f"{name}-socket", health.cameras[name].provider or "", heard[name], wrong_m[name], used)
@@ -91,14 +75,6 @@ def _cabin_shots(swing: Drive, length_s: float) -> Iterator[_Shot]:
     pictures = cycle([(frame, grey_of(swing, frame)) for frame in swing.frames])
     shots = (_Shot("cabin", number * _OUT_OF_STEP / CABIN_HZ, number, *next(pictures)) for number in count())
     return takewhile(lambda shot: shot.due_s <= length_s, shots)
-
-
-def _once_running(subscriber: Subscriber, service: Child) -> Health:
-    while service.exit_status is None and service.pid:
-        message = subscriber.receive(_LAST_WORD_S)
-        if isinstance(message, Health) and message.state == "running":
-            return message
-    raise EdgeposeError("the service did not start")
 
 
 def _play(shots: list[_Shot], sockets: Sockets, subscriber: Subscriber) -> dict[str, list[Outcome]]:
