@@ -38,10 +38,13 @@ if TYPE_CHECKING:
     from edgepose.runtime.integrity.estimate import Estimate as Estimate
     from edgepose.runtime.estimators.lidar.localizer import Localizer as Localizer
     from edgepose.runtime.replay.tracker import Tracker as Tracker
+    from edgepose.runtime.tracking.state import State as State
+    from edgepose.runtime.tracking.calibration.calibrator import Calibration as Calibration
 
 _HOMES = {
     "CabinLocator": "runtime.estimators.cabin.locator",
     "CabinReference": "maps.store.cabin_reference",
+    "Calibration": "runtime.tracking.calibration.calibrator",
     "Camera": "kernels.geometry.camera",
     "ClientKeys": "runtime.service.protocol.endpoints",
     "EdgeposeError": "errors",
@@ -62,6 +65,7 @@ _HOMES = {
     "PoseMessage": "runtime.service.protocol.messages",
     "Relocalizer": "runtime.estimators.reloc.relocalizer",
     "Sender": "runtime.service.client.sender",
+    "State": "runtime.tracking.state",
     "StateMessage": "runtime.service.protocol.messages",
     "Status": "runtime.integrity.status",
     "Subscriber": "runtime.service.client.subscriber",
