@@ -1,7 +1,7 @@
 """Checks a way through a clip against the clip itself.
 
-Every link of a cross-fade is verified, because neighbouring frames share most of their content. Frames that should
-overlap then do not match, or the clip shows the signs of `fading.py`.
+Every link of a dissolve or a morph is verified, because neighbouring frames share most of their content. Frames
+further apart that should overlap then do not match.
 """
 
 from collections.abc import Sequence
@@ -10,8 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from edgepose.kernels.geometry.pose import Pose
-from edgepose.runtime.estimators.bridge.chain import PoseNode, View
-from edgepose.runtime.estimators.bridge.fading import solidity
+from edgepose.runtime.estimators.bridge.chain import PoseNode
 from edgepose.runtime.estimators.pair.alignment import align
 from edgepose.runtime.estimators.pair.engine import WIDE_SEARCH
 
@@ -20,10 +19,10 @@ _USUAL_BREADTH = 60.0  # of views that overlap wholly, but are blurred
 _MAX_ERROR_RAD = np.radians(10)
 
 
-def agreement(way: Sequence[PoseNode], frames: Sequence[View]) -> float:
+def agreement(way: Sequence[PoseNode]) -> float:
     """From 0 to 1. One pair of frames may fail, as a blurred one does."""
-    doubts = sorted(_doubt(first, second) for first, second in combinations(way, 2))
-    return min(1 - doubts[-2:][0], solidity(way[0].view, frames, way[-1].view))
+    doubts = sorted(_doubt(first, second) for first, second in combinations(way, 2) if second.links > first.links + 1)
+    return 1 - doubts[-2:][0] if doubts else 1.0
 
 
 def _doubt(first: PoseNode, second: PoseNode) -> float:

@@ -91,14 +91,6 @@ class PoseNode:
         return PoseNode(view, pose, covariance, link.alignment, self.scale, self.links + 1)
 
 
-def walk(start: PoseNode, views: Sequence[View]) -> list[PoseNode]:
-    """Through every one of the views, whether or not its link is verified."""
-    nodes = [start]
-    for view in views:
-        nodes.append(nodes[-1].step(view))
-    return nodes
-
-
 def find_way(start: PoseNode, views: Sequence[View], longest_hop: int) -> list[PoseNode] | None:
     """To the last view, over verified links that are as long as they can be. None if there is no way."""
     nodes, left = [start], list(views)

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, reduce
+from itertools import combinations, pairwise
 
 import numpy as np
 
 from edgepose.kernels.geometry.pose import Pose
-from edgepose.runtime.estimators.bridge.chain import PoseNode, View, walk
+from edgepose.models.pair import PairNetwork
+from edgepose.runtime.estimators.bridge.chain import PoseNode
 
-_SUBSETS, _BETWEEN = 11, 3
+_SUBSETS, _LEFT_OUT = 11, 1
 
 
 @dataclass(frozen=True)
@@ -17,12 +20,19 @@ class Medoid:
     mean_distance_rad: float  # to the other subsets' poses
 
 
-def medoid(start: PoseNode, frames: Sequence[View], end: View) -> Medoid:
-    """One subset is evenly spaced, and the rest are drawn."""
-    rng, count = np.random.default_rng(0), min(_BETWEEN, len(frames))
-    subsets = [np.linspace(-1, len(frames), count + 2)[1:-1].round().astype(int)]
-    subsets += [np.sort(rng.choice(len(frames), count, replace=False)) for _ in range(_SUBSETS - 1)]
-    poses = [walk(start, [*(frames[i] for i in subset.tolist()), end])[-1].pose for subset in subsets]
+def medoid(way: Sequence[PoseNode], network: PairNetwork) -> Medoid:
+    """The subsets are of the frames on a way, which are described already. The network spans the gaps."""
+
+    @cache
+    def link(first: int, second: int) -> Pose:
+        if second == first + 1:
+            return way[first].pose.inverse() @ way[second].pose
+        guess = network.propose(*(way[n].view.picture.network_input for n in (first, second))).first_from_second
+        return Pose(guess.rotation, way[first].scale * guess.position)
+
+    between = range(1, len(way) - 1)
+    subsets = [tuple(between), *combinations(between, max(len(between) - _LEFT_OUT, 0))][:_SUBSETS]
+    poses = [reduce(Pose.__matmul__, (link(*hop) for hop in pairwise([0, *each, len(way) - 1]))) for each in subsets]
     mean_distances = [sum(pose_distance(pose, other) for other in poses) / (len(poses) - 1) for pose in poses]
     return Medoid(poses[int(np.argmin(mean_distances))], min(mean_distances))
 

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from edgepose.errors import EdgeposeError, blame
 from edgepose.models.provider import Provider
+from edgepose.runtime.integrity.status import Reason
 from edgepose.runtime.tools.cli.options import (
     AlongRayOption,
     CameraOption,
@@ -17,7 +18,14 @@ from edgepose.runtime.tools.cli.options import (
 )
 
 if TYPE_CHECKING:
+    from edgepose.kernels.geometry.pose import Pose
     from edgepose.runtime.estimators.bridge.pairing import Pairing
+
+_CLIP_KEYS = ("score", "fault", "agreement", "interpose_score", "weight")
+_UNCONFIRMED = (
+    "No measured pose (unconfirmed): the images do not bear out the clips, which may show an invented scene. "
+    "If a camera recorded one, give it as --real-video."
+)
 
 
 def pair(
@@ -25,7 +33,10 @@ def pair(
     b: Annotated[Path, Argument(help="The other image, from the same camera.")],
     camera: CameraOption,
     video: Annotated[
-        list[Path] | None, Option(help="A clip between them, in either direction. May be repeated.")
+        list[Path] | None, Option(help="A clip between them, in either direction, perhaps generated. May be repeated.")
+    ] = None,
+    real_video: Annotated[
+        list[Path] | None, Option(help="A clip between them that a camera recorded. May be repeated.")
     ] = None,
     generator: Annotated[
         str | None, Option(help="A command that makes a clip, with {first}, {last}, {caption} and {out}.")
@@ -68,34 +79,55 @@ def pair(
             raise EdgeposeError("--generator gave no clip at all")
 
     with progress_bars() as progress:
-        clips = (sample_video(path, CLIP_FRAMES) for path in progress.track(paths, description="Judging clips"))
-        _report(relate(calibration, first, second, clips, range_m, network), paths, json)
+        clips = (sample_video(path, CLIP_FRAMES) for path in progress.track(paths, description="Reading clips"))
+        real_clips = [sample_video(path, CLIP_FRAMES) for path in real_video or []]
+        pairing = relate(calibration, first, second, clips, range_m, network, real_clips)
+    _report(pairing, paths + (real_video or []), json)
 
 
 def _report(pairing: "Pairing", paths: list[Path], json: bool) -> None:
     from edgepose.runtime.tools.cli.output import explain, to_json
 
-    estimate, pose = pairing.estimate, pairing.estimate.pose
+    estimate, unverified, edges = pairing.estimate, pairing.unverified, pairing.edges
     chosen = None if pairing.clip is None else str(paths[pairing.clip])
-    if estimate.reason:
+    if estimate.reason is Reason.UNCONFIRMED:
+        explain(_UNCONFIRMED)
+    elif estimate.reason:
         explain(f"No pose ({estimate.reason.value}): {estimate.reason.explanation}")
     elif paths and not chosen:
-        explain("Every clip is bad, so the pose is from the pair alone.")
+        explain("Every clip is bad, so the pose is from the overlap of the pair alone.")
     if json:
         fields = {"status": estimate.status, "reason": estimate.reason, "metric": pairing.metric, "video": chosen}
-        placed = {"position": pose and pose.position, "orientation": pose and pose.quaternion}
         clips = [
-            {"video": str(path)}
-            | {key: getattr(clip, key) for key in ("score", "fault", "agreement", "interpose_score")}
+            {"video": str(path)} | {key: getattr(clip, key) for key in _CLIP_KEYS} | _placed(clip.pose)
             for path, clip in zip(paths, pairing.clips, strict=False)
         ]
-        print(to_json(fields | placed | {"covariance": estimate.covariance, "clips": clips}))
+        spread = unverified and {"covariance": unverified.covariance, "spread_deg": unverified.spread_deg}
+        checks = {
+            "basis": pairing.basis,
+            "unverified": _placed(unverified.pose) | spread if unverified and spread else None,
+            "edges": edges and {"orientation": edges.pose.quaternion, "off_deg": edges.off_deg},
+        }
+        print(to_json(fields | _placed(estimate.pose) | {"covariance": estimate.covariance, "clips": clips} | checks))
         return
     for path, clip in zip(paths, pairing.clips, strict=False):
         verdict = clip.fault or f"score {clip.score:.3f}"
         print(f"{path}: {verdict}, agreement {clip.agreement:.2f}, InterPose score {clip.interpose_score:.3f}")
     print(estimate.status.value + (f", with {chosen} as the best clip" if chosen else ""))
-    if pose:
-        scale = "in metres" if pairing.metric else "not metric: its length is the network's guess"
-        print("position {:.4f} {:.4f} {:.4f}".format(*pose.position), f"({scale})")
-        print("orientation {:.6f} {:.6f} {:.6f} {:.6f}".format(*pose.quaternion))
+    if estimate.pose:
+        _print_pose("", estimate.pose, pairing.metric)
+    elif unverified:
+        _print_pose("unverified ", unverified.pose, pairing.metric)
+        print(f"unverified spread {unverified.spread_deg:.1f} degrees")
+    if edges:
+        print(f"the nearest rotation that both images' edges allow is {edges.off_deg:.1f} degrees from the clips'")
+
+
+def _placed(pose: "Pose | None") -> dict[str, object]:
+    return {"position": pose and pose.position, "orientation": pose and pose.quaternion}
+
+
+def _print_pose(prefix: str, pose: "Pose", metric: bool) -> None:
+    scale = "in metres" if metric else "not metric: its length is the network's guess"
+    print(prefix + "position {:.4f} {:.4f} {:.4f}".format(*pose.position), f"({scale})")
+    print(prefix + "orientation {:.6f} {:.6f} {:.6f} {:.6f}".format(*pose.quaternion))

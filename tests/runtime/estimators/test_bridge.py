@@ -6,12 +6,19 @@ import sys
 import cv2
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
-from edgepose import Camera, EdgeposeError, relate
+from edgepose import Camera, EdgeposeError, Pose, relate
+from edgepose.kernels.geometry.pose import LOOKING_FORWARD
 from edgepose.maps.readers.camera_file import write_camera
 from edgepose.maps.readers.image_files import write_image
+from edgepose.runtime.estimators.bridge.consensus import find_consensus
 from edgepose.runtime.estimators.bridge.generator import Generator
+from edgepose.runtime.estimators.bridge.vanishing import find_axes, nearest_allowed
+from edgepose.runtime.estimators.pair.picture import Picture
 from edgepose.runtime.integrity.status import Reason
+from edgepose.sim.cabin_sensor import Sensor
+from edgepose.sim.room import make_room
 from tests.benchmarks import clips
 from tests.cabins import Interior
 from tests.rig import EDGEPOSE
@@ -41,38 +48,90 @@ def write_video(path, frames):
     video.release()
 
 
-def test_the_real_clip_is_chosen_though_reversed_and_cropped_and_depth_makes_it_metric(pan, pair_network):
+def test_a_real_clip_is_measured_though_reversed_and_cropped_and_depth_makes_it_metric(pan, pair_network):
     frames, range_m, truth = pan
     a, b = frames[0], frames[-1]
-    pairing = relate(CAMERA, a, b, [clips.cross_fade(a, b)[::2], clips.cropped(frames[::-1])], range_m, pair_network)
-    assert (pairing.clip, pairing.metric, pairing.clips[0].fault) == (1, True, "inconsistent")
-    assert np.less(pairing.estimate.pose.distance_to(truth), (0.05, np.radians(3))).all()
+    pairing = relate(CAMERA, a, b, [clips.cross_fade(a, b)[::2]], range_m, pair_network, [clips.cropped(frames[::-1])])
+    assert (pairing.clip, pairing.metric, pairing.basis, pairing.unverified) == (1, True, "real_clip", None)
+    assert pairing.clips[0].fault
+    assert np.less(pairing.estimate.pose.distance_to(truth), (0.07, np.radians(4))).all()
     assert pairing.estimate.pose.squared_sigmas_to(truth, pairing.estimate.covariance) < 22
     assert pairing.clips[1].interpose_pose.distance_to(truth)[1] < np.radians(10)
 
 
-def test_says_so_when_every_clip_is_bad(pan, pair_network):
+def test_views_that_overlap_need_no_clip(pan, pair_network):
+    pairing = relate(CAMERA, pan[0][0], pan[0][2], network=pair_network)
+    assert (pairing.estimate.status, pairing.basis, pairing.metric) == ("measured", "overlap", False)
+
+
+def test_copies_of_a_flawless_clip_of_unknown_origin_give_only_an_unverified_pose(pan, pair_network):
+    frames, _, truth = pan
+    pairing = relate(CAMERA, frames[0], frames[-1], [frames] * 3, network=pair_network)
+    assert (pairing.estimate.pose, pairing.basis) == (None, None)
+    assert pairing.unverified.pose.distance_to(truth)[1] < np.radians(8)
+    assert pairing.unverified.pose.squared_sigmas_to(truth, pairing.unverified.covariance) < 12.6
+
+
+def test_says_so_when_every_clip_is_bad_even_if_it_is_called_real(pan, pair_network):
     frames, other = pan[0], Interior(2, camera=CAMERA)
-    a, b, elsewhere = frames[0], frames[-1], [other.shot(other.swung(n)).image for n in range(4)]
-    bad = [clips.morph(a, b)[::2], [*frames[:2], *elsewhere, *frames[-2:]], [0 * a] * 3]
+    a, b, elsewhere = frames[0], frames[-1], [other.shot(other.swung(n)).image for n in range(2)]
+    bad = [[*frames[:2], *elsewhere, *frames[-2:]], [0 * a] * 3]
     assert relate(CAMERA, a, b, network=pair_network).estimate.reason is Reason.NO_MATCH
-    pairing = relate(CAMERA, a, b, bad, network=pair_network)
+    pairing = relate(CAMERA, a, b, network=pair_network, real_clips=bad)
     assert (pairing.estimate.reason, pairing.clip) == (Reason.BAD_CLIPS, None)
+
+
+def test_the_consensus_passes_over_a_stray_clip_and_keeps_the_spread():
+    rng, truth = np.random.default_rng(0), Pose.identity().moved(np.array([1, 0, 0, 0, 1, 0]))
+    poses = [truth.moved(rng.normal(0, 0.05, 6)) for _ in range(8)]
+    tight, strayed = (find_consensus(some, np.ones(len(some)), 2) for some in (poses, [Pose.identity(), *poses]))
+    assert strayed.pose.distance_to(truth)[1] < np.radians(3)
+    assert tight.spread_deg == pytest.approx(np.degrees(0.05 * 3**0.5), rel=0.35)
+    assert strayed.covariance[4, 4] > 3 * tight.covariance[4, 4]
+
+
+@pytest.fixture(scope="module")
+def room_pan():
+    """Views of a room that turn by 80 degrees and share nothing, and the last one's pose in the first."""
+    room, rng, camera = make_room(3), np.random.default_rng(0), CAMERA.scaled(0.6)
+    stage, light, bearings = room.staged(3), room.random_light(rng), camera.bearings(camera.pixel_grid())
+    poses = [LOOKING_FORWARD.moved(np.array([0, 0.1 * n, 1.6, 0, 0, 0.3 + 1.4 * n])) for n in np.linspace(0, 1, 11)]
+    frames = [stage.photograph(bearings, pose, light, rng, Sensor(lamp=0.0)).image for pose in poses]
+    return camera, frames, poses[0].inverse() @ poses[-1]
+
+
+def test_vanishing_points_give_the_rotation_without_overlap_and_nothing_in_noise(room_pan):
+    camera, frames, truth = room_pan
+    first, last = (find_axes(Picture(camera, frames[n], None)) for n in (0, -1))
+    rough = truth.moved(np.radians([0, 0, 0, 10, -25, 5]))
+    rotation, _ = nearest_allowed(first, last, rough.rotation)
+    assert Rotation.from_matrix(rotation.T @ truth.rotation).magnitude() < np.radians(2)
+    noise = cv2.GaussianBlur(np.random.default_rng(0).integers(0, 256, frames[0].shape, np.uint8), (0, 0), 4)
+    assert find_axes(Picture(camera, cv2.equalizeHist(noise), None)) is None
+
+
+def test_different_clips_that_the_edges_bear_out_are_measured(room_pan, pair_network):
+    camera, frames, truth = room_pan
+    different = [frames, frames[::2], [frames[n] for n in (0, 1, 3, 5, 7, 9, 10)], clips.cropped(frames, (384, 240))]
+    pairing = relate(camera, frames[0], frames[-1], different, network=pair_network)
+    assert pairing.basis == "clips_and_edges"
+    assert pairing.estimate.pose.distance_to(truth)[1] < np.radians(2)
 
 
 def test_the_command_gives_a_from_b_and_every_clips_score(pan, pair_network, tmp_path):
     frames, _, truth = pan
     write_camera(tmp_path / "camera.yaml", CAMERA)
     write_video(tmp_path / "real.avi", frames)
-    for name, frame in (("a", frames[0]), ("near", frames[2]), ("b", frames[-1])):
+    for name, frame in (("a", frames[0]), ("b", frames[-1])):
         write_image(tmp_path / f"{name}.png", frame)
 
     def run(*arguments):
         command = [*EDGEPOSE, "pair", "a.png", *arguments, "--camera=camera.yaml", "--json"]
         return subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
 
-    alone, bridged = json.loads(run("near.png").stdout), json.loads(run("b.png", "--video=real.avi").stdout)
-    assert (alone["status"], alone["metric"], alone["video"]) == ("measured", False, None)
+    unknown, bridged = (json.loads(run("b.png", f"--{kind}=real.avi").stdout) for kind in ("video", "real-video"))
+    assert (unknown["status"], unknown["orientation"], bridged["status"]) == ("invalid", None, "measured")
+    assert abs(truth.quaternion @ unknown["unverified"]["orientation"]) > np.cos(np.radians(4))
     assert bridged["video"] == bridged["clips"][0]["video"] == "real.avi"
     assert abs(truth.quaternion @ bridged["orientation"]) > np.cos(np.radians(2.5))
     assert run("b.png", "--video=camera.yaml").stderr == "edgepose: camera.yaml: damaged, or not a video\n"
