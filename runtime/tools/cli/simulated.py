@@ -1,18 +1,17 @@
 """The simulated drives that `edgepose campaign` knows by name."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-
-import numpy as np
 
 from edgepose.maps.drive import View, is_drive, write_rig
 from edgepose.maps.readers.pose_file import Trajectory
+from edgepose.runtime.tools.bench.rig import write_simulated_rig
 from edgepose.sim import drives
-from edgepose.sim.another_day import on_another_day
-from edgepose.sim.districts import make_district
-from edgepose.sim.rig import RIG, rig_drive
+from edgepose.sim.rig import RIG
 from edgepose.sim.shuttle import VEHICLE_FROM_CAMERA, Shuttle
 
-_SEED, _CAR_FRAMES, _RIG_S, _RIG_M, _TRUTH_S = 11, 90, 6.0, 55.0, 0.02
+_SEED, _CAR_FRAMES, _RIG_S, _RIG_M = 11, 90, 6.0, 55.0
 
 
 def _car(stem: Path) -> None:
@@ -24,19 +23,11 @@ def _car(stem: Path) -> None:
     write_rig(stem, drives.survey(shuttle.street, _SEED), {"": view}, truth)
 
 
-def _rig(stem: Path) -> None:
-    """Six cameras at 5 Hz, on a map from another day."""
-    street = on_another_day(make_district(_SEED, _RIG_M), np.random.default_rng(_SEED))
-    shots = list(rig_drive(street, _SEED, _RIG_S))
-    views = {
-        name: View(each.camera, each.vehicle_from_camera, [(at, image) for of, at, image, _ in shots if of == name])
-        for name, each in RIG.items()
-    }
-    truth = Trajectory({at: drives.weaving(street, at, _RIG_S) for at in np.arange(0, _RIG_S, _TRUTH_S).tolist()})
-    write_rig(stem, drives.survey_all_round(street, _SEED), views, truth)
-
-
-SIMULATED = {"@car": (_car, ""), "@rig": (_rig, f".{list(RIG)[-1]}")}  # each with the suffix of its last folder
+# Each with the suffix of the folder that it writes last
+SIMULATED: dict[str, tuple[Callable[[Path], object], str]] = {
+    "@car": (_car, ""),
+    "@rig": (partial(write_simulated_rig, seed=_SEED, seconds=_RIG_S, length_m=_RIG_M), f".{list(RIG)[-1]}"),
+}
 
 
 def simulated(name: str, work: Path) -> Path:

@@ -10,6 +10,7 @@ from msgspec import Meta, Struct, json
 
 from edgepose.errors import blame
 from edgepose.kernels.geometry.pose import Pose, Sigmas
+from edgepose.runtime.integrity.status import Status
 
 MAX_BYTES = 500 << 20
 _Row = Annotated[list[float], Meta(min_length=6, max_length=6)]
@@ -24,6 +25,7 @@ class Detail(Struct):
     timings_ms: dict[str, float] = {}
     position: tuple[float, float, float] | None = None
     protection_m: float | None = None
+    status: Status = Status.MEASURED
 
 
 @dataclass(frozen=True)

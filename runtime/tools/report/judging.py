@@ -8,6 +8,7 @@ import numpy as np
 from edgepose.errors import EdgeposeError
 from edgepose.kernels.geometry.pose import Pose
 from edgepose.maps.readers.pose_file import Trajectory
+from edgepose.runtime.integrity.status import Status
 from edgepose.runtime.tools.report.frames import Detail, Judged
 from edgepose.runtime.tools.report.recorded import CameraLog, Said
 
@@ -15,8 +16,10 @@ from edgepose.runtime.tools.report.recorded import CameraLog, Said
 def judged_poses(
     estimated: Trajectory, true: Trajectory, stamps: Iterable[float], details: Mapping[float, Detail]
 ) -> list[Judged]:
+    """A refused frame gets no pose, though another camera of a rig may have one at its stamp."""
+    refused = {stamp for stamp, detail in details.items() if detail.status is not Status.MEASURED}
     return [
-        Judged(stamp, pose, estimated.at(stamp), details.get(stamp))
+        Judged(stamp, pose, None if stamp in refused else estimated.at(stamp), details.get(stamp))
         for stamp in stamps
         if (pose := true.between(stamp))
     ]
