@@ -9,7 +9,7 @@ MAX_SIDE = 12
 
 
 @inline
-def _mirrored(index: int, size: int) -> int:
+def mirrored(index: int, size: int) -> int:
     return max(min(abs(index), 2 * size - 2 - abs(index)), 0)
 
 
@@ -22,13 +22,13 @@ def box_row(image: Floats, y: int, side: int, before: int, squared: bool, column
     height, width = image.shape
     own = columns[before:]
     for row in range(y - before + (side - 1 if y else 0), y - before + side):
-        coming, going, gone = image[_mirrored(row, height)], image[_mirrored(row - side, height)], f32(y > 0)
+        coming, going, gone = image[mirrored(row, height)], image[mirrored(row - side, height)], f32(y > 0)
         for x in range(width):
             own[x] += coming[x] * coming[x] - gone * going[x] * going[x] if squared else coming[x] - gone * going[x]
     for k in range(before):
-        columns[k] = own[_mirrored(k - before, width)]
+        columns[k] = own[mirrored(k - before, width)]
     for k in range(width, width + side - 1 - before):
-        own[k] = own[_mirrored(k, width)]
+        own[k] = own[mirrored(k, width)]
     for x in range(np.uint64(width)):
         total = f32(0)
         for k in range(MAX_SIDE):

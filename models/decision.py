@@ -11,7 +11,7 @@ C_0 is the fit's own covariance. The other parts are errors that a fit cannot se
 import math
 from bisect import bisect
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from edgepose.kernels.arrays import Floats
@@ -57,6 +57,7 @@ class Decision:
     max_risk: float
     log_scale: Additive  # of the fit's own covariance
     gains: tuple[float, ...]  # of the covariance's other parts
+    usual: dict[str, float] = field(default_factory=dict)  # each feature's median, among the fits that it accepts
 
     def __post_init__(self) -> None:
         if not (0 < self.max_risk < 1 and all(gain >= 0 for gain in self.gains)):

@@ -3,10 +3,14 @@
 from os import PathLike
 from pathlib import Path
 
+import msgspec
+
 from edgepose.kernels.arrays import Bools, Floats, Image
 from edgepose.kernels.lidar.channels import image_channels, map_channels
-from edgepose.kernels.lidar.patches import LEVELS, Level
+from edgepose.kernels.lidar.patches import COARSE, FINE, LEVELS, Level
 from edgepose.kernels.lidar.zbuffer import MapView
+from edgepose.models.decision import Decision
+from edgepose.models.manifest import graph_names, read_decision
 from edgepose.models.network import Network
 from edgepose.models.provider import Precision, Provider
 from edgepose.models.session import Part
@@ -14,6 +18,9 @@ from edgepose.models.session import Part
 SHIPPED = Path(__file__).parent / "weights" / "matcher"
 SHIPPED_SIM = SHIPPED.with_name("matcher-sim")  # trained on no real data
 SIZE_MULTIPLE_PX = 16  # of an image's sides: the towers halve them four times
+DECISIONS = ("lidar", "lidar-narrow")  # their names in a manifest
+_UNFITTED = Path(__file__).with_name("first_matcher_decisions.json")  # fitted for the weights of release 0.1
+_IMAGE_FINE = "image-fine"  # the image's tower without its coarse head, which older folders lack
 _IMAGE_SIZES = ((16, 16), (192, 608), (448, 1056))
 _MAP_SIZES = ((16, 16), (96, 304), (256, 640))  # It is drawn at half the image's size, with a margin for a search.
 
@@ -33,7 +40,14 @@ def matcher_folder(given: str | PathLike[str] | None) -> Path:
 def matcher_graphs(given: str | PathLike[str] | None) -> Network:
     folder = matcher_folder(given)
     maps = [Part(folder, map_graph(level), _MAP_SIZES) for level in LEVELS]
-    return Network([Part(folder, "image", _IMAGE_SIZES), *maps])
+    images = ["image", *({_IMAGE_FINE} & graph_names(folder))]
+    return Network([*(Part(folder, name, _IMAGE_SIZES) for name in images), *maps])
+
+
+def matcher_decisions(folder: Path) -> list[Decision]:
+    """Until they are fitted for a folder's own weights, it gets stricter ones."""
+    unfitted = msgspec.json.decode(_UNFITTED.read_bytes(), type=dict[str, Decision])
+    return [read_decision(folder, name) or unfitted[name].stricter() for name in DECISIONS]
 
 
 class Matcher:
@@ -44,8 +58,11 @@ class Matcher:
         precision: Precision | str | None = None,
     ) -> None:
         """From a model folder, or with the shipped weights. `@sim` names those from simulation alone."""
-        self._image, *maps = matcher_graphs(folder).open(provider, precision)
-        self._maps = dict(zip(LEVELS, maps, strict=True))
+        self.folder = matcher_folder(folder)
+        sessions = {session.part.name: session for session in matcher_graphs(folder).open(provider, precision)}
+        self._image, self._maps = sessions["image"], {level: sessions[map_graph(level)] for level in LEVELS}
+        self._images = {COARSE: self._image, FINE: sessions.get(_IMAGE_FINE, self._image)}
+        self.decisions = matcher_decisions(self.folder)
         self.provider = self._image.provider
 
     @property
@@ -54,8 +71,12 @@ class Matcher:
         return str(self._image)
 
     def describe_image(self, image: Image, visible: Bools) -> Features:
-        outputs = self._image.run(image_channels(image, visible)[None])
-        return {level: output[0] for level, output in zip(LEVELS, outputs, strict=True)}
+        return self.describe_channels(image_channels(image, visible), COARSE)
+
+    def describe_channels(self, channels: Floats, deepest: Level) -> Features:
+        """An image's features at that level and the finer ones, and perhaps at the others."""
+        outputs = self._images[deepest].run(channels[None])
+        return {level: output[0] for level, output in zip(LEVELS, outputs, strict=False)}
 
     def describe_map(self, view: MapView, level: Level) -> Floats:
         return self._maps[level].run(map_channels(view)[None])[0][0]

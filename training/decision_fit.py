@@ -48,7 +48,8 @@ def fit_decision(cases: Sequence[Case], max_risk: float = 0.05, covered_share: f
     accepted = [case for case in cases if not case.is_wrong and log_odds(case.features) <= most]
     if len(accepted) < _LEAST_CASES:
         raise EdgeposeError("the right fits cannot be told from the wrong ones; has the network been trained?")
-    return Decision(log_odds, max_risk, *_fit_covariance(accepted, covered_share))
+    usual = {name: round(float(np.median([case.features[name] for case in accepted])), 4) for name in log_odds.curves}
+    return Decision(log_odds, max_risk, *_fit_covariance(accepted, covered_share), usual)
 
 
 def write_decisions(folder: Path, decisions: Mapping[str, Decision]) -> None:

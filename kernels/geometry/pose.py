@@ -110,8 +110,11 @@ class Pose:
 
     def distance_to(self, other: Pose) -> tuple[float, float]:
         """Metres and radians."""
-        step = self.step_to(other)
-        return float(np.linalg.norm(step[:3])), float(np.linalg.norm(step[3:]))
+        step = self.step_to(other).tolist()
+        return math.hypot(*step[:3]), math.hypot(*step[3:])
+
+    def equals(self, other: Pose) -> bool:
+        return np.array_equal(self.position, other.position) and np.array_equal(self.rotation, other.rotation)
 
     def squared_sigmas_to(self, other: Pose, covariance: Floats) -> float:
         """The squared Mahalanobis distance."""

@@ -14,6 +14,7 @@ from edgepose.kernels.jit import inline, kernel
 MIN_INLIERS = 6
 _LOCAL_INLIERS = 150  # are enough for local optimisation
 _PREVIEW = 128  # A hypothesis is tried on this many matches before it earns the rest.
+_TICKETS = 2048
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,7 @@ def draw_poses(bearings: Floats, points: Floats, weights: Floats, prior: Prior, 
     """
     if len(weights) < 3:
         return _bounds(prior, np.zeros(3))[0][None]
-    lottery = np.searchsorted(np.cumsum(weights), (np.arange(4096) + 0.5) / 4096 * weights.sum())
-    rays, offsets = (np.ascontiguousarray(array[lottery].T, np.float32) for array in (bearings, points))
+    rays, offsets = _lottery(_doubles(bearings), _doubles(points), _doubles(weights))
     return _draw_all(rays, offsets, *_bounds(prior, np.zeros(3)), draws, seed)
 
 
@@ -107,6 +107,19 @@ def _shuffled(bearings: Floats, points: Floats, seed: int) -> tuple[Ints, Floats
         for i in range(count):
             rays[axis, i], offsets[axis, i] = bearings[order[i], axis], points[order[i], axis] - centre[axis]
     return order[:count], rays, offsets, centre
+
+
+@kernel
+def _lottery(bearings: Floats, points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The matches, each as often as its weight earns."""
+    rays, offsets = np.empty((3, _TICKETS), np.float32), np.empty((3, _TICKETS), np.float32)
+    price, i, paid = weights.sum() / _TICKETS, 0, weights[0]
+    for ticket in range(_TICKETS):
+        while paid < (ticket + 0.5) * price and i < len(weights) - 1:
+            i, paid = i + 1, paid + weights[i + 1]
+        for axis in range(3):
+            rays[axis, ticket], offsets[axis, ticket] = bearings[i, axis], points[i, axis]
+    return rays, offsets
 
 
 @inline

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from edgepose.kernels.arrays import Bools, Floats, Image, Ints
+from edgepose.kernels.box_filter import mirrored
 from edgepose.kernels.clouds.tiles import VOXEL_M
 from edgepose.kernels.jit import f32, inline, kernel
 from edgepose.kernels.lidar.zbuffer import MapView
@@ -11,28 +12,63 @@ from edgepose.kernels.lidar.zbuffer import MapView
 IMAGE_CHANNELS, MAP_CHANNELS = 4, 8
 
 _LOG_GREY = np.log(np.arange(256, dtype=np.float32) + 8)
-_IMAGE_WINDOW, _MAP_WINDOW = (15, 15), (7, 7)
+_IMAGE_WINDOW, _MAP_WINDOW = 15, 7
 
 
 def image_channels(image: Image, visible: Bools) -> Floats:
     """Local contrast, brightness and two colours, all nearly free of exposure and white balance."""
     log_grey = cv2.LUT(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), _LOG_GREY)
-    contrast = log_grey - cv2.blur(log_grey, _IMAGE_WINDOW)
-    return _image_channels(image, visible, log_grey, contrast, cv2.blur(np.abs(contrast), _IMAGE_WINDOW))
+    return _image_channels(image, visible, log_grey, *_contrast(log_grey))
 
 
 def map_channels(view: MapView) -> Floats:
     """Validity, depth, relief at two scales, height, its local steps, intensity and its local contrast."""
-    camera, inverse_depth = view.camera, view.inverse_depth
-    up = view.map_from_camera.rotation[2]
+    camera, up = view.camera, view.map_from_camera.rotation[2].tolist()
     rise = (up[0] / camera.fx, up[1] / camera.fy, up[2] - up[0] * camera.cx / camera.fx - up[1] * camera.cy / camera.fy)
-    raw = _raw_channels(inverse_depth, view.intensity, *rise)
-    return _map_channels(raw, cv2.blur(raw, _MAP_WINDOW), camera.fx * VOXEL_M, view.has_intensity)
+    raw, blurred = _raw_channels(view.inverse_depth, view.intensity, *rise)
+    return _map_channels(raw, blurred, camera.fx * VOXEL_M, view.has_intensity)
 
 
 @inline
 def _squash(value: float) -> float:
     return value / np.sqrt(f32(1) + value * value)
+
+
+@inline
+def _box_means(values: Floats, channels: int, side: int) -> Floats:
+    """Of (height, width * channels) values. With constants for both numbers, it is several times as fast as OpenCV."""
+    (height, length), reach = values.shape, side // 2
+    means, columns = np.empty_like(values), np.zeros(length)
+    padded, margin = np.empty(length + 2 * reach * channels, np.float32), reach * channels
+    for y in range(-2 * reach, height):
+        coming, going = values[mirrored(y + reach, height)], values[mirrored(y - reach - 1, height)]
+        gone, line = f32(y > 0), padded[margin:]
+        for x in range(length):
+            columns[x] += float(coming[x]) - float(gone * going[x])
+            line[x] = columns[x]
+        if y < 0:
+            continue
+        for k in range(margin):
+            for x in (k - margin, length + k):
+                padded[margin + x] = line[mirrored(x // channels, length // channels) * channels + x % channels]
+        row = means[y]
+        for x in range(length):
+            total = f32(0)
+            for k in range(side):
+                total += padded[np.uint64(x + k * channels)]
+            row[x] = total * f32(1 / side**2)
+    return means
+
+
+@kernel
+def _contrast(log_grey: Floats) -> tuple[Floats, Floats]:
+    """Against the local mean, and its own local mean size."""
+    contrast, size = _box_means(log_grey, 1, _IMAGE_WINDOW), np.empty_like(log_grey)
+    for y in range(log_grey.shape[0]):
+        for x in range(log_grey.shape[1]):
+            contrast[y, x] = log_grey[y, x] - contrast[y, x]
+            size[y, x] = abs(contrast[y, x])
+    return contrast, _box_means(size, 1, _IMAGE_WINDOW)
 
 
 @kernel
@@ -61,23 +97,27 @@ def _image_channels(image: Image, visible: Bools, log_grey: Floats, contrast: Fl
 
 
 @kernel
-def _raw_channels(inverse_depth: Floats, intensity: Ints, rise_x: float, rise_y: float, rise: float) -> Floats:
-    """Validity, inverse depth, height above the camera, and intensity."""
-    raw = np.zeros((*inverse_depth.shape, 4), np.float32)
-    for y in range(raw.shape[0]):
-        for x in range(raw.shape[1]):
-            if inverse_depth[y, x] > 0:
-                raw[y, x, 0], raw[y, x, 1] = 1, inverse_depth[y, x]
-                raw[y, x, 2] = (rise_x * x + rise_y * y + rise) / inverse_depth[y, x]
-                raw[y, x, 3] = intensity[y, x] / 255
-    return raw
+def _raw_channels(
+    inverse_depth: Floats, intensity: Ints, rise_x: float, rise_y: float, rise: float
+) -> tuple[Floats, Floats]:
+    """Validity, inverse depth, height above the camera, and intensity, side by side in each row; and their means."""
+    height, width = inverse_depth.shape
+    raw = np.empty((height, 4 * width), np.float32)
+    for y in range(height):
+        row, at_left = raw[y], f32(rise_y * y + rise)
+        for x in range(width):
+            inverse = inverse_depth[y, x]
+            valid, above = f32(inverse > 0), (f32(rise_x) * f32(np.int32(x)) + at_left) / max(inverse, f32(1e-9))
+            row[4 * x], row[4 * x + 1], row[4 * x + 2] = valid, valid * inverse, valid * above
+            row[4 * x + 3] = valid * f32(intensity[y, x]) / f32(255)
+    return raw, _box_means(raw, 4, _MAP_WINDOW)
 
 
 @kernel
 def _map_channels(raw: Floats, blurred: Floats, voxel_px_m: float, has_intensity: bool) -> Floats:
-    channels = np.empty((raw.shape[0], raw.shape[1], MAP_CHANNELS), np.float32)
+    channels = np.empty((raw.shape[0], raw.shape[1] // 4, MAP_CHANNELS), np.float32)
     out, own, around = channels.reshape(-1), raw.reshape(-1), blurred.reshape(-1)
-    for i in range(raw.shape[0] * raw.shape[1]):
+    for i in range(raw.size // 4):
         valid, inverse, height, shade = own[4 * i], own[4 * i + 1], own[4 * i + 2], own[4 * i + 3]
         share, voxel_px, shaded = around[4 * i] + f32(1e-6), inverse * f32(voxel_px_m), valid * f32(has_intensity)
         relief = inverse * share / (abs(around[4 * i + 1]) + f32(1e-6)) - f32(1)  # zero on any plane

@@ -10,8 +10,9 @@ import numpy as np
 
 from edgepose.kernels.arrays import Bools, Floats, Ints
 from edgepose.kernels.geometry.camera import Camera
-from edgepose.kernels.jit import kernel
+from edgepose.kernels.jit import f32, inline, kernel
 from edgepose.kernels.lidar.zbuffer import MapView
+from edgepose.kernels.select import select
 
 MAP_CELL_PX = 2  # The map is drawn at half the image's resolution.
 _FOREGROUND_RATIO = 1.3
@@ -59,56 +60,83 @@ def cut_patches(view: MapView, features: Floats, level: Level, step_cells: int) 
     # An outline moves with the nearer surface, even in the cells that lie just outside it.
     nearest = cv2.dilate(inverse_depth, np.ones((3, 3), np.uint8))
     moments = _cell_moments(features, inverse_depth, nearest)
-    corners, sums = _patch_sums(moments, level.patch_cells, step_cells)
-    is_finite = np.isfinite(sums).all(axis=1)  # A network in FP16 can overflow.
-    corners, sums = corners[is_finite], sums[is_finite]
-    x, y, inverse, inverse_squared = (sums[:, 1:] / sums[:, :1]).T
-    camera = view.camera.scaled(MAP_CELL_PX / level.cell_px)
-    points = np.column_stack([(x - camera.cx) / camera.fx, (y - camera.cy) / camera.fy, np.ones(len(x))])
-    spread = np.sqrt(np.abs(inverse_squared - inverse**2))
-    return Patches(corners, np.column_stack([x, y]), points / inverse[:, None], spread, sums[:, 0])
+    camera, shrink = view.camera, MAP_CELL_PX / level.cell_px
+    focal = float(shrink * camera.fx), float(shrink * camera.fy)
+    centre = float(shrink * (camera.cx + 0.5) - 0.5), float(shrink * (camera.cy + 0.5) - 0.5)
+    return Patches(*_patches(moments, level.patch_cells, step_cells, focal, centre))
 
 
 @kernel
 def _cell_moments(features: Floats, inverse_depth: Floats, nearest: Floats) -> Floats:
-    """For each cell: its weight (the feature's squared length, or 0 with no depth) and its inverse depth."""
+    """For each cell: its weight (the feature's squared length, or 0 with no depth), its inverse depth, and whether it
+    has one. The channels must be a multiple of 16."""
     height, width, channels = features.shape
-    pool = inverse_depth.shape[0] // height
-    moments = np.zeros((height, width, 2), np.float32)
+    pool, parts, lines = inverse_depth.shape[0] // height, channels // 16, features.reshape(height, -1)
+    moments = np.zeros((height, 3, width), np.float32)
+    fours, sixteens = np.empty(width * channels // 4, np.float32), np.empty(width * parts, np.float32)
+    depths, cells = np.empty((2, width * pool), np.float32), np.empty((3, width), np.float32)
     for y in range(height):
+        line = lines[y]
+        for k in range(len(fours)):  # Four at a time vectorise, and sixteen do not.
+            fours[k] = line[4 * k] ** 2 + line[4 * k + 1] ** 2 + line[4 * k + 2] ** 2 + line[4 * k + 3] ** 2
+        for k in range(len(sixteens)):
+            sixteens[k] = fours[4 * k] + fours[4 * k + 1] + fours[4 * k + 2] + fours[4 * k + 3]
+        depths[:] = 0
+        for v in range(y * pool, (y + 1) * pool):
+            own, near = inverse_depth[v], nearest[v]
+            for u in range(width * pool):
+                depths[0, u] += select(near[u] > f32(_FOREGROUND_RATIO) * own[u], near[u], own[u])
+                depths[1, u] += f32(near[u] > 0)
+        _pooled(sixteens, parts, cells[0])
+        _pooled(depths[0], pool, cells[1])
+        _pooled(depths[1], pool, cells[2])
         for x in range(width):
-            total, count = 0.0, 0
-            for v in range(y * pool, (y + 1) * pool):
-                for u in range(x * pool, (x + 1) * pool):
-                    own = inverse_depth[v, u]
-                    total += nearest[v, u] if nearest[v, u] > _FOREGROUND_RATIO * own else own
-                    count += nearest[v, u] > 0
-            if count:
-                weight = np.float32(1e-6)
-                for channel in range(channels):
-                    weight += features[y, x, channel] * features[y, x, channel]
-                moments[y, x, 0], moments[y, x, 1] = weight, total / count
+            weight = select(cells[2, x] > 0, cells[0, x] + f32(1e-6), f32(0))
+            inverse = cells[1, x] / max(cells[2, x], f32(1))
+            moments[y, 0, x], moments[y, 1, x], moments[y, 2, x] = weight, inverse, f32(weight > 0)
     return moments
 
 
+@inline
+def _pooled(values: Floats, each: int, sums: Floats) -> None:
+    for x in range(len(sums)):
+        sums[x] = values[np.uint64(x * each)]
+    for k in range(1, each):
+        for x in range(len(sums)):
+            sums[x] += values[np.uint64(x * each + k)]
+
+
 @kernel
-def _patch_sums(moments: Floats, size: int, step: int) -> tuple[Ints, Floats]:
-    """Weighted sums of 1, x, y, inverse depth and its square."""
-    rows, columns = (moments.shape[0] - size) // step + 1, (moments.shape[1] - size) // step + 1
-    corners, sums = np.empty((rows * columns, 2), np.int64), np.empty((rows * columns, 5))
-    count = 0
+def _patches(
+    moments: Floats, size: int, step: int, focal: tuple[float, float], centre: tuple[float, float]
+) -> tuple[Ints, Floats, Floats, Floats, Floats]:
+    """The fields of `Patches`, from weighted sums of 1, x, y, inverse depth and its square."""
+    height, _, width = moments.shape
+    rows, columns = max((height - size) // step + 1, 0), max((width - size) // step + 1, 0)
+    most, count, band = rows * columns, 0, np.empty((5, width))
+    corners, anchors, points = np.empty((most, 2), np.int64), np.empty((most, 2)), np.empty((most, 3))
+    spread, confidence = np.empty(most), np.empty(most)
     for top in range(0, rows * step, step):
+        band[:] = 0
+        for y in range(top, top + size):
+            weights, inverses, shown = moments[y, 0], moments[y, 1], moments[y, 2]
+            for x in range(width):
+                weight, inverse = float(weights[x]), float(inverses[x])
+                band[0, x], band[1, x], band[2, x] = band[0, x] + shown[x], band[1, x] + weight, band[2, x] + weight * y
+                band[3, x], band[4, x] = band[3, x] + weight * inverse, band[4, x] + weight * inverse * inverse
         for left in range(0, columns * step, step):
-            covered, total, sum_x, sum_y, first, second = 0, 0.0, 0.0, 0.0, 0.0, 0.0
-            for y in range(top, top + size):
-                for x in range(left, left + size):
-                    weight, inverse = moments[y, x, 0], moments[y, x, 1]
-                    covered, total = covered + (weight > 0), total + weight
-                    sum_x, sum_y = sum_x + weight * x, sum_y + weight * y
-                    first, second = first + weight * inverse, second + weight * inverse * inverse
-            if covered >= _MIN_COVER * size * size:
-                corners[count, 0], corners[count, 1] = left, top
-                sums[count, 0], sums[count, 1], sums[count, 2] = total, sum_x, sum_y
-                sums[count, 3], sums[count, 4] = first, second
+            covered = total = sum_x = sum_y = first = second = 0.0
+            for x in range(left, left + size):
+                covered, total, sum_x = covered + band[0, x], total + band[1, x], sum_x + band[1, x] * x
+                sum_y, first, second = sum_y + band[2, x], first + band[3, x], second + band[4, x]
+            if covered >= _MIN_COVER * size * size and total < np.inf:  # A network in FP16 can overflow.
+                u, v, inverse = sum_x / total, sum_y / total, first / total
+                corners[count, 0], corners[count, 1], anchors[count, 0], anchors[count, 1] = left, top, u, v
+                points[count, 0], points[count, 1] = (
+                    (u - centre[0]) / focal[0] / inverse,
+                    (v - centre[1]) / focal[1] / inverse,
+                )
+                points[count, 2], confidence[count] = 1 / inverse, total
+                spread[count] = np.sqrt(abs(second / total - inverse**2))
                 count += 1
-    return corners[:count], sums[:count]
+    return corners[:count], anchors[:count], points[:count], spread[:count], confidence[:count]

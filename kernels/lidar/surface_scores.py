@@ -3,7 +3,7 @@
 import numpy as np
 
 from edgepose.kernels.arrays import Floats
-from edgepose.kernels.geometry.small import as_float32, column, transformed
+from edgepose.kernels.geometry.small import column, transformed
 from edgepose.kernels.jit import f32, inline, kernel
 from edgepose.kernels.lidar.surfaces import Surfaces
 from edgepose.kernels.lidar.zbuffer import NEAR_M
@@ -17,36 +17,37 @@ _SLIDE_STEPS, _SLIDE_STEP_M = 6, 0.5  # each way; a step moves a patch by one ce
 def _sample(likelihood: Floats, i: int, x: float, y: float) -> float:
     u, v = np.uint32(x), np.uint32(y)
     right, down = x - f32(u), y - f32(v)
-    upper = likelihood[i, v, u] + right * (likelihood[i, v, u + 1] - likelihood[i, v, u])
-    lower = likelihood[i, v + 1, u] + right * (likelihood[i, v + 1, u + 1] - likelihood[i, v + 1, u])
+    n, next_u, next_v = np.uint64(i), np.uint32(u + 1), np.uint32(v + 1)
+    upper = likelihood[n, v, u] + right * (likelihood[n, v, next_u] - likelihood[n, v, u])
+    lower = likelihood[n, next_v, u] + right * (likelihood[n, next_v, next_u] - likelihood[n, next_v, u])
     return upper + down * (lower - upper)
 
 
 @kernel
-def score_poses(surfaces: Surfaces, transforms: Floats) -> Floats:
-    """The log-likelihood over chance of each `camera_from_view` (m, 3, 4), summed over the patches."""
+def score_poses(surfaces: Surfaces, transforms: Floats, every: int) -> Floats:
+    """The log-likelihood over chance of each `camera_from_view` (m, 3, 4), summed over `every` so many patches."""
     count, rows, columns = surfaces.likelihood.shape
-    points, origins, focal, likelihood = (
-        surfaces.points,
-        surfaces.origins,
-        f32(surfaces.focal),
-        surfaces.likelihood,
-    )
-    scores, xs, ys = np.zeros(len(transforms)), np.empty(count, np.float32), np.empty(count, np.float32)
-    for n in range(len(transforms)):
-        matrix = as_float32(transforms[n])
-        for i in range(count):
-            x, y, z = transformed(matrix, column(points, i))
-            xs[i] = select(z > NEAR_M, focal * x / z - origins[0, i], f32(-1))
-            ys[i] = focal * y / z - origins[1, i]
-        product = 1.0
-        for i in range(count):
-            if 0 <= xs[i] < columns - 1 and 0 <= ys[i] < rows - 1:
-                product *= _sample(likelihood, i, xs[i], ys[i])
-            else:
-                product *= _UNSEARCHED
-            if i % 64 == 63 or i == count - 1:  # One logarithm serves many patches.
-                scores[n], product = scores[n] + np.log(product), 1.0
+    poses, focal, likelihood = len(transforms), f32(surfaces.focal), surfaces.likelihood
+    m = np.empty((12, poses), np.float32)
+    for n in range(poses):
+        for k in range(12):
+            m[k, n] = transforms[n, k // 4, k % 4]
+    scores, products = np.zeros(poses), np.ones(poses)
+    xs, ys = np.empty(poses, np.float32), np.empty(poses, np.float32)
+    for i in range(0, count, every):  # Each surface serves all the poses while it is in the cache.
+        (x, y, z), left, top = column(surfaces.points, i), surfaces.origins[0, i], surfaces.origins[1, i]
+        for n in range(poses):
+            depth = m[8, n] * x + m[9, n] * y + m[10, n] * z + m[11, n]
+            u = (m[0, n] * x + m[1, n] * y + m[2, n] * z + m[3, n]) * (focal / depth) - left
+            v = (m[4, n] * x + m[5, n] * y + m[6, n] * z + m[7, n]) * (focal / depth) - top
+            is_inside = (depth > f32(NEAR_M)) & (u >= 0) & (u < f32(columns - 1)) & (v >= 0) & (v < f32(rows - 1))
+            xs[n], ys[n] = select(is_inside, u, f32(-1)), select(is_inside, v, f32(0))
+        for n in range(poses):
+            here = _sample(likelihood, i, max(xs[n], f32(0)), ys[n])
+            products[n] *= select(xs[n] >= 0, here, f32(_UNSEARCHED))
+        if i // every % 64 == 63 or i + every >= count:  # One logarithm serves many patches.
+            for n in range(poses):
+                scores[n], products[n] = scores[n] + np.log(products[n]), 1.0
     return scores
 
 
@@ -65,19 +66,13 @@ def grip_along(surfaces: Surfaces, transform: Floats, directions: Floats) -> Flo
         x, y = surfaces.focal * u - surfaces.origins[0, i], surfaces.focal * v - surfaces.origins[1, i]
         if not (point[2] > NEAR_M and 0 <= x <= right and 0 <= y <= bottom):
             continue
-        here, gain = _sample(surfaces.likelihood, i, x, y), _SLIDE_STEP_M * surfaces.focal / point[2]
+        here, gain = _sample(surfaces.likelihood, i, f32(x), f32(y)), _SLIDE_STEP_M * surfaces.focal / point[2]
         for n, direction in enumerate(directions):
             dx, dy = gain * (direction[0] - u * direction[2]), gain * (direction[1] - v * direction[2])
             shrink, total, samples = 1 / max(np.sqrt(dx * dx + dy * dy), 1.0), 0.0, 0
             for step in range(-_SLIDE_STEPS, _SLIDE_STEPS + 1):
                 slid_x, slid_y = x + step * shrink * dx, y + step * shrink * dy
                 if 0 <= slid_x <= right and 0 <= slid_y <= bottom:
-                    total, samples = total + _sample(surfaces.likelihood, i, slid_x, slid_y), samples + 1
+                    total, samples = total + _sample(surfaces.likelihood, i, f32(slid_x), f32(slid_y)), samples + 1
             grips[n, i] = np.log(here * samples / total)
     return grips
-
-
-def promised_score(surfaces: Surfaces) -> float:
-    """What the true pose would score on average, if the surfaces were right about where their patches lie."""
-    likelihood = surfaces.likelihood.ravel()
-    return float(np.einsum("i,i", likelihood, np.log(likelihood)) / surfaces.likelihood[0].size)

@@ -9,27 +9,34 @@ from typing import NamedTuple
 import numpy as np
 
 from edgepose.kernels.arrays import Bools, Floats, Ints
-from edgepose.kernels.geometry.camera import Camera
 from edgepose.kernels.jit import f32, inline, kernel
-from edgepose.kernels.lidar.correlation import correlate, in_sight, to_planes
+from edgepose.kernels.lidar.correlation import copy_window, correlate
 from edgepose.kernels.lidar.patches import Level, Patches
+from edgepose.kernels.lidar.windows import Sensor, place_windows
 from edgepose.kernels.select import select
 
 OUTLIER_SHARE = 0.15  # of patches, whose true place their surface knows nothing about
 _LEAST_PEAK = 6.0
+_INDEX_BITS = 0xFFF  # A window has no more cells than these can count.
+_LOG_2 = float(np.log(2))
+_AT_THE_VIEW = np.eye(3, 4)
 
 
 @dataclass(frozen=True)
 class ImageFeatures:
     level: Level
-    cells: Camera
-    planes: Floats
-    visible: Bools
+    sensor: Sensor
+    planes: Ints
+    step: float  # the value of one in `planes`
+    amounts: tuple[float, float] = (0.0, 0.0)  # by which the image differs from its calibration
+    velocity: tuple[float, ...] = (0.0,) * 6
 
-    @staticmethod
-    def of(features: Floats, level: Level, view: Camera, visible: Bools) -> "ImageFeatures":
-        """From a tower's features, and the pixels of the `view` that are `visible`."""
-        return ImageFeatures(level, level.cells(view), to_planes(features), level.at_cells(visible))
+
+@dataclass(frozen=True)
+class MapFeatures:
+    patches: Patches
+    words: Ints
+    step: float
 
 
 class Surfaces(NamedTuple):
@@ -37,70 +44,79 @@ class Surfaces(NamedTuple):
     origins: Floats  # (2, n) float32: where each window begins, in cells from the principal point
     focal: float  # in cells
     likelihood: Floats  # (n, rows, columns) float32, as a multiple of chance
-
-    def joined(self, other: "Surfaces") -> "Surfaces":
-        points, origins = np.hstack([self.points, other.points]), np.hstack([self.origins, other.origins])
-        return Surfaces(points, origins, self.focal, np.concatenate([self.likelihood, other.likelihood]))
-
-    def sampled(self, step: int) -> "Surfaces":
-        return Surfaces(
-            self.points[:, ::step].copy(), self.origins[:, ::step].copy(), self.focal, self.likelihood[::step].copy()
-        )
+    drifts: Floats  # as in `Windows`
+    promised: float  # what the true pose would score on average, if the surfaces were right about their patches
 
 
 def match_patches(
-    patches: Patches,
-    map_features: Floats,
-    image: ImageFeatures,
-    window: tuple[int, int],
+    on_map: MapFeatures, image: ImageFeatures, window: tuple[int, int], camera_from_view: Floats = _AT_THE_VIEW
 ) -> Surfaces:
-    """Search a `window` of columns and rows around where the image would show each patch from the view's pose."""
-    cells, (columns, rows) = image.cells, window
-    expected = cells.fx * patches.points[:, :2] / patches.points[:, 2:] + (cells.cx, cells.cy)
-    first_shift = np.rint(expected - patches.anchors - (columns / 2 - 0.4, rows / 2 - 0.4)).astype(np.int64)
-    origins = patches.anchors + first_shift
-    scores = correlate(
-        map_features,
-        image.planes,
+    """Search a `window` of columns and rows around where the camera would see each patch."""
+    patches, sensor, (columns, rows) = on_map.patches, image.sensor, window
+    starts, firsts, origins, drifts = place_windows(
+        patches.points,
+        patches.anchors,
         patches.corners,
-        patches.corners + first_shift,
-        image.level.patch_cells,
-        rows,
-        columns,
+        sensor,
+        camera_from_view,
+        image.amounts,
+        np.array(image.velocity, float),
+        window,
     )
-    inside = in_sight(image.visible, origins, rows, columns)
-    _to_logits(scores, inside)
-    likelihood = np.exp(scores, out=scores)  # NumPy's exponential is vectorised, and Numba's is not.
-    _normalise(likelihood, inside, image.level.unseen)
-    points, origins = (np.ascontiguousarray(a.T, np.float32) for a in (patches.points, origins - (cells.cx, cells.cy)))
-    return Surfaces(points, origins, float(cells.fx), likelihood)
+    scores = correlate(on_map.words, image.planes, patches.corners, starts, image.level.patch_cells, rows, columns)
+    gain, unseen = on_map.step * image.step, image.level.unseen
+    promised = _to_likelihood(scores, gain, firsts, sensor.visible, sensor.visible_sums, unseen)
+    points = np.ascontiguousarray(patches.points.T, np.float32)
+    return Surfaces(points, origins, sensor.focal, scores.view(np.float32), drifts, promised)
+
+
+@inline
+def _exp2(x: float) -> float:
+    """To 1e-4, for x over -126. Unlike the library's, it vectorises."""
+    whole = np.floor(x)
+    part = x - whole
+    power = f32(0.999925) + part * (f32(0.695834) + part * (f32(0.226067) + part * f32(0.078025)))
+    return power * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+
+
+@inline
+def _log2(x: float) -> float:
+    """To 1e-3, likewise."""
+    bits = np.float32(x).view(np.int32)
+    part = np.int32(bits & 0x7FFFFF | 0x3F800000).view(np.float32) - f32(1)
+    return f32(np.int32((bits >> 23) - 127)) + part * (f32(1.42286) + part * (f32(-0.58208) + part * f32(0.15922)))
 
 
 @kernel
-def _to_logits(scores: Floats, inside: Bools) -> None:
-    """At most 0 and at least -30, so that their exponentials neither overflow nor turn denormal."""
-    for i in range(len(scores)):
-        values, seen = scores[i].reshape(-1), inside[i].reshape(-1)
-        for k in range(len(values)):  # `_largest` takes neither a negative value nor one that is not finite.
-            shifted = values[k] + f32(1000)
-            values[k] = select(seen[k] & (shifted > 0) & (shifted < f32(np.inf)), shifted, f32(0))
-        most = values[_largest(values)]
-        for k in range(len(values)):
-            values[k] = max(values[k] - most, f32(-30))
-
-
-@kernel
-def _normalise(likelihood: Floats, inside: Bools, unseen: float) -> None:
-    """To a mean of one over the image."""
-    for i in range(len(likelihood)):
-        values, seen = likelihood[i].reshape(-1), inside[i].reshape(-1)
-        total, count = f32(1e-30), f32(0)
-        for k in range(len(values)):
-            total += f32(seen[k]) * values[k]
-            count += f32(seen[k])
-        gain = f32(1 - OUTLIER_SHARE) * count / total
-        for k in range(len(values)):
-            values[k] = select(seen[k], gain * values[k] + f32(OUTLIER_SHARE), f32(unseen))
+def _to_likelihood(scores: Ints, gain: float, firsts: Ints, visible: Bools, sums: Ints, unseen: float) -> float:
+    """In place, to float32: a softmax with a mean of one over the visible cells. Returns the sum of mean(L log L)."""
+    count, rows, columns = scores.shape
+    window, size, promised = np.ones((rows, columns), np.bool_), rows * columns, 0.0
+    seen, is_whole, weights = window.reshape(-1), True, np.empty(size, np.float32)
+    every, to_bits = scores.reshape(count, size), f32(gain / _LOG_2)
+    for i in range(count):
+        left, top, values = firsts[i, 0], firsts[i, 1], every[i]
+        right, bottom, shown = left + columns, top + rows, 0
+        if min(left, top) >= 0 and right <= visible.shape[1] and bottom <= visible.shape[0]:
+            shown = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
+        if shown < size:
+            copy_window(visible, left, top, window)
+        elif not is_whole:
+            seen[:] = True
+        is_whole, most, total, cells, entropy = shown == size, np.int32(-(2**30)), f32(1e-30), f32(0), f32(0)
+        for k in range(size):
+            most = max(most, select(seen[k], values[k], np.int32(-(2**30))))
+        for k in range(size):
+            below = min(max(to_bits * f32(np.int32(values[k] - most)), f32(-40)), f32(0))
+            weights[k] = f32(seen[k]) * _exp2(below)
+            total, cells = total + weights[k], cells + f32(seen[k])
+        scale = f32(1 - OUTLIER_SHARE) * cells / total
+        for k in range(size):
+            likelihood = select(seen[k], scale * weights[k] + f32(OUTLIER_SHARE), f32(unseen))
+            values[k] = np.float32(likelihood).view(np.int32)
+            entropy += likelihood * _log2(likelihood)
+        promised += entropy
+    return promised * _LOG_2 / size
 
 
 @kernel
@@ -109,13 +125,17 @@ def find_peaks(surfaces: Surfaces, each: int, unseen: float) -> tuple[Ints, Floa
     count, rows, columns = surfaces.likelihood.shape
     owners, bearings, shares = np.empty(count * each, np.int64), np.empty((count * each, 3)), np.empty(count * each)
     found, left = 0, np.empty((rows, columns), np.float32)
+    every, flat = surfaces.likelihood.reshape(count, -1), left.reshape(-1)
+    bits = flat.view(np.int32)
     for i in range(count):
-        given, flat = surfaces.likelihood[i].reshape(-1), left.reshape(-1)
         for k in range(len(flat)):
-            flat[k] = f32(0) if given[k] == f32(unseen) else given[k]
+            flat[k] = select(every[i, k] == f32(unseen), f32(0), every[i, k])
         for _ in range(each):
-            top, centre = divmod(_largest(flat), columns)
-            if left[top, centre] < _LEAST_PEAK:
+            most = np.int32(0)  # Positive floats order as integers, whose maximum vectorises, and carries the index.
+            for k in range(len(bits)):
+                most = max(most, np.int32(bits[k] & ~_INDEX_BITS | k))
+            top, centre = divmod(most & _INDEX_BITS, columns)
+            if not left[top, centre] >= _LEAST_PEAK:
                 break
             total, u, v = 0.0, 0.0, 0.0
             for y in range(max(top - 2, 0), min(top + 3, rows)):
@@ -129,14 +149,3 @@ def find_peaks(surfaces: Surfaces, each: int, unseen: float) -> tuple[Ints, Floa
             owners[found], shares[found] = i, total / (rows * columns)
             found += 1
     return owners[:found], bearings[:found], shares[:found]
-
-
-@inline
-def _largest(values: Floats) -> int:
-    bits, most = values.view(np.int32), np.int32(0)  # Non-negative floats order as integers, whose maximum vectorises.
-    for k in range(len(bits)):
-        most = max(most, bits[k])
-    k = 0
-    while bits[k] != most:
-        k += 1
-    return k

@@ -1,12 +1,13 @@
 """A LiDAR map that streams from disk, and what a camera sees of it."""
 
 from concurrent.futures import Future
+from functools import lru_cache, partial
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
-from edgepose.kernels.arrays import Floats, Ints
+from edgepose.kernels.arrays import Bools, Floats, Ints
 from edgepose.kernels.clouds.tiles import MAX_REACH_M, TILE_M, VOXEL_M, tile_keys
 from edgepose.kernels.geometry.camera import Camera
 from edgepose.kernels.geometry.pose import Pose
@@ -17,12 +18,12 @@ from edgepose.maps.store.tile_file import COARSE, DETAIL, STEP_M, TileFile, bloc
 
 RANGE_M = 90.0  # Tiles that come this near are drawn.
 CACHE_BYTES = 64 << 20
-_LOOK_AHEAD_M = 15.0
+LOOK_AHEAD_M = 15.0
 _FLOOR_M, _FLOOR_THICKNESS_M = 2.5, 0.3  # A floor is a layer this thin with many points this near.
 
 _AROUND = np.array([[-1, -1, 0], [-1, 1, 0], [1, -1, 0], [1, 1, 0]])
 _COLUMN = np.arange(-200, 201)[:, None] * [0, 0, 1]  # of tiles: 5 km down and up
-_SPAN = int(np.ceil((RANGE_M + _LOOK_AHEAD_M) / TILE_M))
+_SPAN = int(np.ceil((RANGE_M + LOOK_AHEAD_M) / TILE_M))
 _NEIGHBOURS = np.mgrid[-_SPAN : _SPAN + 1, -_SPAN : _SPAN + 1, -2:3].reshape(3, -1).T
 
 
@@ -33,6 +34,7 @@ class LidarMap:
         self.file = TileFile(Path(path))
         self.has_intensity = use_intensity and self.file.has_intensity
         self.cache = TileCache(self.file, cache_bytes)
+        self._tiles_around = lru_cache(maxsize=8)(partial(_tiles_around, self.file))
 
     def __enter__(self) -> "LidarMap":
         return self
@@ -67,7 +69,7 @@ class LidarMap:
     def prefetch(self, camera: Camera, position: Floats) -> Future[None]:
         """Start to read what `camera` could see from anywhere near `position`."""
         return self.cache.prefetch(
-            lambda: self._blocks_near(position, _detail_range_m(camera), _LOOK_AHEAD_M)[0].tolist()
+            lambda: self._blocks_near(position, _detail_range_m(camera), LOOK_AHEAD_M)[0].tolist()
         )
 
     def points_around(self, positions: Floats, most: int) -> Floats:
@@ -104,15 +106,25 @@ class LidarMap:
     def _blocks_near(self, position: Floats, detail_range_m: float, margin_m: float) -> tuple[Ints, Floats]:
         """Block numbers, nearest first, and their tiles' corners relative to `position`."""
         offset = position - self.file.origin
-        tiles = np.floor(offset.clip(-MAX_REACH_M, MAX_REACH_M) / TILE_M).astype(np.int64) + _NEIGHBOURS
-        corners = tiles * TILE_M - offset
-        distances = np.linalg.norm(np.maximum(corners, -TILE_M - corners).clip(0, MAX_REACH_M), axis=1) - margin_m
-        near = np.flatnonzero((distances < RANGE_M) & (np.abs(tiles).max(axis=1) * TILE_M <= MAX_REACH_M))
-        near = near[np.argsort(distances[near])]
-        keys = tile_keys(tiles[near])
-        numbers = self.file.find(np.stack([block_keys(keys, COARSE), block_keys(keys, DETAIL)], axis=1))
-        numbers[distances[near] > detail_range_m, DETAIL] = -1
-        return numbers[numbers >= 0], corners[near.repeat(2)[numbers.ravel() >= 0]]
+        if not sum(map(abs, offset.tolist())) < 4 * MAX_REACH_M:
+            return np.empty(0, np.int64), np.empty((0, 3))
+        numbers, corners, is_detail = self._tiles_around(tuple(int(each // TILE_M) for each in offset.tolist()))
+        corners = corners - offset
+        gaps = np.maximum(np.maximum(corners, -TILE_M - corners), 0)
+        distances = np.sqrt((gaps * gaps).sum(axis=1)) - margin_m
+        near = ((distances < RANGE_M) & ~(is_detail & (distances > detail_range_m))).nonzero()[0]
+        near = near[distances[near].argsort(kind="stable")]
+        return numbers[near], corners[near]
+
+
+def _tiles_around(file: TileFile, home: tuple[int, ...]) -> tuple[Ints, Floats, Bools]:
+    """The blocks that may be near a place in that tile: their numbers and corners, and whether they hold detail."""
+    tiles = _NEIGHBOURS + home
+    tiles = tiles[np.abs(tiles).max(axis=1) * TILE_M <= MAX_REACH_M]
+    keys = tile_keys(tiles)
+    numbers = file.find(np.stack([block_keys(keys, COARSE), block_keys(keys, DETAIL)], axis=1))
+    which, levels = np.nonzero(numbers >= 0)
+    return numbers[which, levels], TILE_M * tiles[which], levels == DETAIL
 
 
 def warm_view(camera: Camera, pose: Pose, has_intensity: bool) -> MapView:

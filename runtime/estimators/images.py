@@ -1,5 +1,6 @@
 """What every estimator asks of an image before it starts."""
 
+import cv2
 import numpy as np
 
 from edgepose.errors import EdgeposeError
@@ -19,13 +20,15 @@ def check_image(image: Image, camera: Camera | None = None) -> None:
 
 
 def is_blank(image: Image) -> bool:
-    return bool(image[::16, ::16].std(axis=(0, 1)).max() < _BLANK_GREY_LEVELS)
+    return bool(cv2.meanStdDev(_samples(image))[1].max() < _BLANK_GREY_LEVELS)
 
 
 def thumbnail(image: Image) -> bytes:
     """Mean grey levels, in a grid whose cells each have 16 samples."""
-    rows, columns = (
-        np.linspace(0, size - 1, 4 * cells).astype(int) for size, cells in zip(image.shape, _GRID, strict=False)
-    )
-    grey = image[np.ix_(rows, columns)] if image.ndim == 2 else image[rows[:, None], columns, 1]
-    return grey.reshape(_GRID[0], 4, _GRID[1], 4).mean(axis=(1, 3)).astype(np.uint8).tobytes()
+    samples = _samples(image)
+    grey = samples if image.ndim == 2 else cv2.extractChannel(samples, 1)
+    return cv2.resize(grey, _GRID[::-1], interpolation=cv2.INTER_AREA).tobytes()
+
+
+def _samples(image: Image) -> Image:
+    return cv2.resize(image, (4 * _GRID[1], 4 * _GRID[0]), interpolation=cv2.INTER_NEAREST)

@@ -1,59 +1,112 @@
 """Decides whether a fit to the LiDAR map may be believed, and how far. docs/architecture.md defines the evidence.
 
 A high score alone proves little: kerbs, lane lines and walls match anywhere along a street, and the fit then has a
-sharp peak wherever the map was drawn from. So localisability along the road is weighed apart.
+sharp peak wherever the map was drawn from. So localisability along the road is weighed apart. How much of each is
+enough depends on the weights, so it is fitted and kept with them. Only the geometric gates are set here.
 """
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from edgepose.kernels.arrays import Floats
 from edgepose.kernels.geometry.pose import Sigmas
+from edgepose.models.decision import Decision
 from edgepose.runtime.integrity.estimate import Evidence
 from edgepose.runtime.integrity.status import Reason
 
 RIVAL_M = 0.9  # Poses this far apart are different answers, and not one answer with some noise.
-
-MIN_SCORE = 0.8
-MIN_SCORE_OF_SEARCH = 0.95  # A search returns the best of many poses, so a wrong one scores higher by chance.
-_LOW_LOCALISABILITY, _MIN_SCORE_OF_LOOSE_SEARCH = 0.25, 1.05  # On an open road, more of those poses look alike.
-MIN_LOCALISABILITY, MIN_FROM_STRONG_PATCHES = 0.11, 0.05
-
-# A ratio is the observed over the expected log-likelihood.
-MIN_RATIO, _WEAK_RATIO, _USUAL_RATIO = 0.95, 1.15, 1.6
-CONVINCING_RATIO = 1.45  # No wrong fit reached it in validation.
-MIN_LEAD, _LEAD_FOR_DOUBT = 0.1, 0.4  # The second is for each unit by which the ratio falls short of convincing.
-MAX_SIGMA_M, MAX_WEAK_SIGMA_M = 0.35, 0.25  # A weak match scores less than a search must, or has a weak ratio.
 MAX_JUMP_M, MAX_JUMP_RAD = 4.0, np.radians(25.0)
+MAX_SIGMA_M = 0.35
 
-_USUAL_LOCALISABILITY = 0.6
-_RENDERING_BIAS = 0.25  # the share of its way that a fit may stop short, on the side that the map was drawn from
-_INFLATION = 8.0  # Neighbouring patches share their errors. Fitted on the validation drives.
-SHARED_COVARIANCE = np.diag(np.square([0.04] * 3 + [np.radians(0.07)] * 3))  # errors of the map and the calibration
-
-
-def covariance_of(evidence: Evidence, inverse_hessian: Floats, move: Floats) -> Floats:
-    """`move` is the step from the rendering pose. With low localisability, the peak is sharp mostly because the map
-    was drawn from there."""
-    doubt = (_USUAL_RATIO / np.clip(evidence.kept_promise, 0.1, _USUAL_RATIO)) ** 2
-    doubt *= (_USUAL_LOCALISABILITY / np.clip(evidence.grip, MIN_LOCALISABILITY, _USUAL_LOCALISABILITY)) ** 1.5
-    left_to_go = _RENDERING_BIAS * move
-    return _INFLATION * doubt * inverse_hessian + np.outer(left_to_go, left_to_go) + SHARED_COVARIANCE
+_TIE = 0.06  # of a usual score. A rival this near leaves a toss-up, however good both are.
+_CONVINCING = 0.1  # of the risk that is accepted
+_LOCALISABILITY = ("grip", "landmarks", "firmness")
+_POSITION, _TURN = np.diag([1.0] * 3 + [0] * 3) * 0.04**2, np.diag([0.0] * 3 + [1] * 3) * np.radians(0.1) ** 2
 
 
-def objection(evidence: Evidence, covariance: Floats, jump: tuple[float, float], by_search: bool) -> Reason | None:
-    """`jump` is the distance from the start, in metres and radians. `by_search` is false for a fit to a near guess."""
-    ratio, localisability, min_score = evidence.kept_promise, evidence.grip, MIN_SCORE
-    if by_search:
-        min_score = _MIN_SCORE_OF_LOOSE_SEARCH if localisability < _LOW_LOCALISABILITY else MIN_SCORE_OF_SEARCH
-    if not (evidence.score >= min_score and ratio >= MIN_RATIO):
-        return Reason.NO_MATCH
-    is_weak = evidence.score < MIN_SCORE_OF_SEARCH or ratio < _WEAK_RATIO
-    is_firm = Sigmas.of(covariance).position_m <= (MAX_WEAK_SIGMA_M if is_weak else MAX_SIGMA_M)
-    if not (localisability >= MIN_LOCALISABILITY and evidence.landmarks >= MIN_FROM_STRONG_PATCHES and is_firm):
-        return Reason.NO_GRIP
-    if jump[0] > MAX_JUMP_M or jump[1] > MAX_JUMP_RAD:
-        return Reason.JUMP
-    least_lead = MIN_LEAD + _LEAD_FOR_DOUBT * max(CONVINCING_RATIO - ratio, 0)
-    if evidence.lead is not None and evidence.lead < least_lead:
+@dataclass(frozen=True)
+class FitSummary:
+    """What the decision needs to know of a fit."""
+
+    evidence: Evidence
+    inverse_hessian: Floats
+    move: Floats  # the step from the rendering pose
+    loosest: Floats  # the level direction in the map that has the least localisability
+    is_narrow: bool  # Its windows were small, so its scores have another scale and another decision.
+    by_search: bool  # A search returns the best of many poses, so a wrong one scores higher by chance.
+    is_challenged: bool  # No further search would look for rivals.
+
+    @cached_property
+    def features(self) -> dict[str, float]:
+        seen, variance = self.evidence, float(self.inverse_hessian[:3, :3].trace())
+        return {
+            "score": seen.score,
+            "ratio": seen.kept_promise,
+            "grip": seen.grip,
+            "landmarks": seen.landmarks,
+            "firmness": -math.log(variance) / 2 if variance > 0 else math.nan,
+            "lead": min(1.0 if seen.lead is None else seen.lead / max(seen.score, 1e-3), 0.5),
+            "near": float(not self.by_search),
+            "challenged": float(self.is_challenged),
+        }
+
+    @property
+    def parts(self) -> list[Floats]:
+        """Of the covariance: the fit's own; its bias towards the rendering pose; a slide along the loosest direction;
+        and errors of the map and the calibration."""
+        slide = np.concatenate([self.loosest, np.zeros(3)]) * 0.02 / max(self.evidence.grip, 0.02)
+        return [self.inverse_hessian, self.move[:, None] * self.move, slide[:, None] * slide, _POSITION, _TURN]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    evidence: Evidence
+    covariance: Floats
+    scale: float  # of the fit's own covariance: neighbouring patches share their errors
+    reason: Reason | None
+
+
+@dataclass(frozen=True)
+class Check:
+    wide: Decision
+    narrow: Decision
+
+    def judge(self, fit: FitSummary, jump: tuple[float, float]) -> Verdict:
+        """`jump` is the distance from the start, in metres and radians."""
+        decision = self.narrow if fit.is_narrow else self.wide
+        risk, covariance = decision.risk(fit.features), decision.covariance(fit.features, fit.parts)
+        lead, reason = fit.evidence.lead, None
+        if risk > decision.max_risk:
+            reason = _lacking(decision, fit.features)
+        elif not Sigmas.of(covariance).position_m <= MAX_SIGMA_M:
+            reason = Reason.NO_GRIP
+        elif jump[0] > MAX_JUMP_M or jump[1] > MAX_JUMP_RAD:
+            reason = Reason.JUMP
+        elif lead is not None and lead < _TIE * self.usual_score:
+            reason = Reason.AMBIGUOUS
+        scale = math.exp(decision.log_scale(fit.features))
+        return Verdict(replace(fit.evidence, risk=risk), covariance, scale, reason)
+
+    def is_convincing(self, fit: FitSummary) -> bool:
+        """Whether one more search for rivals would be wasted."""
+        return self.wide.risk(fit.features) <= _CONVINCING * self.wide.max_risk
+
+    @property
+    def usual_score(self) -> float:
+        """Of a right fit. Sharper weights give more."""
+        return self.wide.usual["score"]
+
+    @property
+    def usual_coarse_score(self) -> float:
+        return self.wide.usual["coarse_score"]
+
+
+def _lacking(decision: Decision, features: dict[str, float]) -> Reason:
+    """Would it pass with no rival, or else with a usual localisability as well?"""
+    if decision.accepts(alone := features | {"lead": math.inf}):
         return Reason.AMBIGUOUS
-    return None
+    held = {name: max(features[name], decision.usual[name]) for name in _LOCALISABILITY}
+    return Reason.NO_GRIP if decision.accepts(alone | held) else Reason.NO_MATCH

@@ -1,5 +1,6 @@
 """A pose that a stage found, and what its likelihood says about it."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,6 @@ import numpy as np
 
 from edgepose.kernels.arrays import Floats
 from edgepose.kernels.geometry.pose import Pose, covariance_in_parent
-from edgepose.kernels.lidar.surface_scores import promised_score
 from edgepose.kernels.lidar.surfaces import Surfaces
 from edgepose.kernels.lidar.thinning import best_apart
 from edgepose.runtime.estimators.lidar.basins import SAME_PEAK_M
@@ -26,10 +26,19 @@ class Fit:
     information: Floats  # on a step in the camera's frame
     log_likelihood: float  # over chance, summed over the patches
     surfaces: Surfaces
+    is_narrow: bool = False  # whether its windows were the small ones
 
     @cached_property
     def pose(self) -> Pose:
-        return self.viewpoint @ Pose.from_matrix(self.camera_from_view).inverse()
+        rotation = self.viewpoint.rotation @ self.camera_from_view[:, :3].T
+        return Pose(rotation, self.viewpoint.position - rotation @ self.camera_from_view[:, 3])
+
+    @cached_property
+    def move(self) -> Floats:
+        return self.viewpoint.step_to(self.pose)
+
+    def metres_from(self, pose: Pose) -> float:
+        return math.dist(self.pose.position.tolist(), pose.position.tolist())
 
     @property
     def counted_patches(self) -> int:
@@ -39,16 +48,16 @@ class Fit:
     def score(self) -> float:
         return self.log_likelihood / self.counted_patches
 
-    @cached_property
+    @property
     def observed_over_expected(self) -> float:
         """The log-likelihood, over what the surfaces' sharpness predicts. It stays high in a plain street."""
-        return self.log_likelihood / max(promised_score(self.surfaces), 1e-6)
+        return self.log_likelihood / max(self.surfaces.promised, 1e-6)
 
     @property
     def settled(self) -> bool:
         """Whether the map was drawn from so near that drawing it again would change little."""
-        metres, radians = self.viewpoint.distance_to(self.pose)
-        return metres < _SETTLED_M and radians < _SETTLED_RAD
+        move = self.move.tolist()
+        return bool(math.hypot(*move[:3]) < _SETTLED_M and math.hypot(*move[3:]) < _SETTLED_RAD)
 
     @cached_property
     def covariance(self) -> Floats:

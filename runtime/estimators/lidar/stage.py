@@ -1,33 +1,33 @@
 """One stage: match a view of the map with the image, and rank the poses that the matches allow."""
 
-from collections.abc import Callable
-from concurrent.futures import Executor
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from edgepose.kernels.arrays import Floats
 from edgepose.kernels.geometry.pose import Pose, Prior
 from edgepose.kernels.geometry.ransac import draw_poses
+from edgepose.kernels.lidar.correlation import map_words
 from edgepose.kernels.lidar.patches import COARSE, FINE, Level, cut_patches
-from edgepose.kernels.lidar.surface_climb import climb
+from edgepose.kernels.lidar.surface_climb import blur_weights, climb
 from edgepose.kernels.lidar.surface_scores import score_poses
-from edgepose.kernels.lidar.surfaces import ImageFeatures, find_peaks, match_patches
+from edgepose.kernels.lidar.surfaces import ImageFeatures, MapFeatures, find_peaks, match_patches
 from edgepose.kernels.lidar.thinning import best_apart, thin
 from edgepose.kernels.lidar.zbuffer import MapView
+from edgepose.models.matcher import Matcher
 from edgepose.runtime.estimators.lidar.basins import ALIGN_BASIN, CONFIRM_BASIN, SAME_PEAK_M, SEARCH_BASIN, Basin
 from edgepose.runtime.estimators.lidar.fit import Fit
 from edgepose.runtime.integrity.lidar import RIVAL_M
 
-_MIN_PATCHES = 40
+STIFFNESS = np.array([1.0, 1, 1, 100, 100, 100])  # of a step, per square metre and square radian: a very weak prior
+
+_MIN_PATCHES, _PATCHES = 40, 450
+_STEP_CELLS = {COARSE: 2, FINE: 8}  # between patches
 _BUCKET_PX = 48
-_FINE_WINDOW = (32, 24)  # Chance is measured over it, so both fine stages share it, and their scores compare.
 _PEAKS = 2  # from each patch
-_PREVIEW_STEP, _SHORTLIST = 4, 200  # Many poses are first scored on a share of the patches.
-_BLURS = np.array([1.5, 1.0, 1.0, 0.7, 0.7, 0.7])
+_PREVIEW_STEP, _SHORTLIST = 6, 64  # Many poses are first scored on a share of the patches.
+_BLURS, _NO_AMOUNTS = blur_weights(1.5, 1.0, 1.0, 0.7, 0.7, 0.7), np.zeros(0)
 _SIDE_BY_SIDE = 0.65  # of the time of a view that has both cores to itself
-_STIFFNESS = np.array([1.0, 1, 1, 100, 100, 100])  # of a step, per square metre and square radian: a very weak prior
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,7 @@ class Stage:
     name: str
     level: Level
     basin: Basin  # how far from its start it looks
-    step_cells: int
-    patches: int
-    window: tuple[int, int]  # columns and rows of cells
+    window: tuple[int, int]  # columns and rows of cells. Chance is measured over it, so only its own scores compare.
     draws: int  # of three matches, for P3P
     climbs: int  # from the best poses drawn
     steps: float = 1.0  # of work, for one view
@@ -46,52 +44,51 @@ class Stage:
         return self.steps * max(_SIDE_BY_SIDE * views, 1)
 
 
-SEARCH = Stage(
-    "search", COARSE, SEARCH_BASIN, step_cells=2, patches=450, window=(48, 32), draws=3000, climbs=5, steps=1.4
-)
-ALIGN = Stage("align", FINE, ALIGN_BASIN, step_cells=8, patches=450, window=_FINE_WINDOW, draws=1000, climbs=4)
-CONFIRM = Stage("confirm", FINE, CONFIRM_BASIN, step_cells=8, patches=450, window=_FINE_WINDOW, draws=300, climbs=1)
+SEARCH = Stage("search", COARSE, SEARCH_BASIN, window=(48, 32), draws=2000, climbs=5, steps=1.4)
+ALIGN = Stage("align", FINE, ALIGN_BASIN, window=(32, 24), draws=600, climbs=4)
+CONFIRM = Stage("confirm", FINE, CONFIRM_BASIN, ALIGN.window, draws=150, climbs=1)
+NARROW = replace(CONFIRM, window=(16, 16), draws=40)
 STAGES = {stage.name: stage for stage in (SEARCH, ALIGN, CONFIRM)}
 
 
-def run_stage(
-    stage: Stage,
-    view: MapView,
-    features: Floats,
-    image: Callable[[], ImageFeatures],
-    start: Pose,
-    helper: Executor | None = None,
-) -> list[Fit]:
-    """Best first, and `RIVAL_M` apart. Empty if too little of the map is in view. An idle `helper` shares the work.
+@dataclass(frozen=True)
+class Drawing:
+    viewpoint: Pose
+    features: MapFeatures | None  # None if too little of the map is in view
 
-    The `image` is asked for as late as possible, since its tower may still be running.
-    """
-    patches = cut_patches(view, features, stage.level, stage.step_cells)
-    if len(patches) < _MIN_PATCHES:
+    @staticmethod
+    def of(view: MapView, matcher: Matcher, level: Level) -> "Drawing":
+        features = matcher.describe_map(view, level)
+        patches = cut_patches(view, features, level, _STEP_CELLS[level])
+        if len(patches) < _MIN_PATCHES:
+            return Drawing(view.map_from_camera, None)
+        if len(patches) > _PATCHES:
+            patches = patches[np.sort(thin(patches.anchors * level.cell_px, patches.confidence, _PATCHES, _BUCKET_PX))]
+        return Drawing(view.map_from_camera, MapFeatures(patches, *map_words(features)))
+
+
+def run_stage(stage: Stage, drawing: Drawing, image: ImageFeatures, start: Pose) -> list[Fit]:
+    """Best first, and `RIVAL_M` apart. A search's windows lie around the drawing's pose, and others around `start`."""
+    if drawing.features is None:
         return []
-    patches = patches[thin(patches.anchors * stage.level.cell_px, patches.confidence, stage.patches, _BUCKET_PX)]
-    match = partial(match_patches, map_features=features, image=image(), window=stage.window)
-    if helper:
-        first, second = np.array_split(np.arange(len(patches)), 2)
-        other_half = helper.submit(match, patches[second])
-        surfaces = match(patches[first]).joined(other_half.result())
-    else:
-        surfaces = match(patches)
+    in_view = Prior(drawing.viewpoint.inverse() @ start, stage.basin.radius_m, stage.basin.angle_rad)
+    centre = np.eye(3, 4) if stage is SEARCH else in_view.pose.inverse().matrix[:3]
+    surfaces = match_patches(drawing.features, image, stage.window, centre)
 
     owners, bearings, shares = find_peaks(surfaces, _PEAKS, stage.level.unseen)
-    in_view = Prior(view.map_from_camera.inverse() @ start, stage.basin.radius_m, stage.basin.angle_rad)
-    drawn = draw_poses(bearings, patches.points[owners], shares, in_view, stage.draws)
+    drawn = draw_poses(bearings, drawing.features.patches.points[owners], shares, in_view, stage.draws)
     if len(drawn) > 2 * _SHORTLIST:
-        preview = score_poses(surfaces.sampled(_PREVIEW_STEP), drawn)
-        drawn = drawn[np.union1d(0, np.argpartition(-preview, _SHORTLIST)[:_SHORTLIST])]
-    best = best_apart(_positions(drawn), score_poses(surfaces, drawn), stage.climbs, SAME_PEAK_M)
-    starts = drawn[sorted({0, *best})]  # `start` is the first.
-    informations = [climb(surfaces, transform, _BLURS, _STIFFNESS) for transform in starts]
-    scores = score_poses(surfaces, starts)
+        preview = score_poses(surfaces, drawn, _PREVIEW_STEP)
+        preview[0] = np.inf
+        drawn = drawn[np.argsort(-preview, kind="stable")[:_SHORTLIST]]
+    best = best_apart(_positions(drawn), score_poses(surfaces, drawn, 1), stage.climbs, SAME_PEAK_M)
+    starts = drawn[sorted({0, *best.tolist()})]  # `start` is the first.
+    informations = [climb(surfaces, transform, _NO_AMOUNTS, _BLURS, STIFFNESS) for transform in starts]
+    scores = score_poses(surfaces, starts, 1)
     kept = best_apart(_positions(starts), scores, len(starts), RIVAL_M)
-    viewpoint = view.map_from_camera
-    return [Fit(viewpoint, starts[i], informations[i], float(scores[i]), surfaces) for i in kept]
+    is_narrow = stage is NARROW
+    return [Fit(drawing.viewpoint, starts[i], informations[i], float(scores[i]), surfaces, is_narrow) for i in kept]
 
 
 def _positions(transforms: Floats) -> Floats:
-    return -np.einsum("nij,ni->nj", transforms[:, :, :3], transforms[:, :, 3])
+    return -(transforms[:, None, :, 3] @ transforms[:, :, :3])[:, 0]
