@@ -1,7 +1,6 @@
 """What every estimator asks of an image before it starts."""
 
 import cv2
-import numpy as np
 
 from edgepose.errors import EdgeposeError
 from edgepose.kernels.arrays import Image

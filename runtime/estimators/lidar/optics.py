@@ -20,7 +20,7 @@ def optics_evidence(fit: Fit, given: Optics, scale: float) -> OpticsEvidence:
     information = (joint[6:, 6:] - joint[6:, :6] @ coupling) / scale
     # The points' step is minus the coupling, and the camera's is minus theirs.
     sensitivity = (fit.pose.rotation @ coupling.reshape(2, 3, 2)).reshape(6, 2)
-    return OpticsEvidence(amounts + (given.focal_scale, given.readout_s), information, sensitivity)
+    return OpticsEvidence(np.add(amounts, (given.focal_scale, given.readout_s)), information, sensitivity)
 
 
 def information_across(covariance: Floats, loosest: Floats) -> Floats:

@@ -39,7 +39,7 @@ class RoadAdapter:
             self.localizer = sibling.for_camera(camera) if sibling else _open(config.lidar, config.networks, camera)
         self.localizer.warm_up()
         image, began = np.zeros((camera.height, camera.width, 3), np.uint8), time.perf_counter()
-        self.localizer.describe(image)
+        self.localizer.describe(image).wait()
         self.step_ms = 1e3 * (time.perf_counter() - began) / _IMAGE_SHARE
         self._relocalizer = _warm_relocalizer(config.lidar, config.networks, camera) if name == LIDAR else None
         self.runs_on, self._last_fault = self.localizer.runs_on, ""
