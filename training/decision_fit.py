@@ -21,8 +21,8 @@ from edgepose.models.manifest import FILE_NAME, with_decisions
 CHI_SQUARED_95 = 12.592  # with six degrees of freedom
 COVERED_SHARE = 0.95
 
-_QUANTILES = (0.005, 0.1, 0.25, 0.4, 0.55, 0.7, 0.85, 0.97)
-_RISK_PENALTY, _SCALE_PENALTY = 0.05, 3.0  # on the ramps' squared weights, which spreads them over the features
+_QUANTILES = np.array([0.005, 0.1, 0.25, 0.4, 0.55, 0.7, 0.85, 0.97])
+_RISK_PENALTY, _SCALE_PENALTY = 1.0, 3.0  # on the ramps' squared weights, which spreads them over the features
 _DEGREES = 8.0  # of Student's t, so that a few large errors do not set the scale
 _LEAST_CASES = 20  # of right fits, and of wrong ones
 _STEPS, _HALVINGS = 60, 20
@@ -36,7 +36,7 @@ class Case:
     parts: Sequence[Floats]  # of the covariance, the fit's own first
     error: Floats  # the step from the pose to the truth
     is_wrong: bool
-    group: str  # Each has the same weight in the covariance.
+    group: str | None  # Each has the same weight in the covariance, and a case with none has no part in it.
 
 
 def fit_decision(cases: Sequence[Case], max_risk: float = 0.05, covered_share: float = COVERED_SHARE) -> Decision:
@@ -45,7 +45,7 @@ def fit_decision(cases: Sequence[Case], max_risk: float = 0.05, covered_share: f
         raise EdgeposeError(f"of {len(cases)} fits, {wrong} are wrong; a decision needs {_LEAST_CASES} of each kind")
     log_odds = _fit_log_odds(cases)
     most = np.log(max_risk / (1 - max_risk))
-    accepted = [case for case in cases if not case.is_wrong and log_odds(case.features) <= most]
+    accepted = [case for case in cases if case.group and not case.is_wrong and log_odds(case.features) <= most]
     if len(accepted) < _LEAST_CASES:
         raise EdgeposeError("the right fits cannot be told from the wrong ones; has the network been trained?")
     usual = {name: round(float(np.median([case.features[name] for case in accepted])), 4) for name in log_odds.curves}
@@ -60,9 +60,10 @@ def write_decisions(folder: Path, decisions: Mapping[str, Decision]) -> None:
 class _Ramps:
     """`design` has a column of ones, and one for each ramp, which falls from 1 to 0."""
 
-    def __init__(self, cases: Sequence[Case]) -> None:
+    def __init__(self, cases: Sequence[Case], weights: Floats | None = None) -> None:
+        """The knots lie at quantiles of the cases, which may have `weights`."""
         table = {name: np.array([case.features[name] for case in cases], float) for name in cases[0].features}
-        self._knots = {name: np.unique(np.quantile(x, _QUANTILES).round(4)) for name, x in table.items()}
+        self._knots = {name: _knots(x, np.ones(len(x)) if weights is None else weights) for name, x in table.items()}
         ramps = [((k[1:] - table[name][:, None]) / np.diff(k)).clip(0, 1) for name, k in self._knots.items()]
         self.design = np.column_stack([np.ones(len(cases)), *ramps])
         self.is_ramp = np.arange(self.design.shape[1]) > 0
@@ -76,8 +77,20 @@ class _Ramps:
         return Additive(round(float(weights[0]), 4), curves)
 
 
+def _knots(values: Floats, weights: Floats) -> Floats:
+    order = np.argsort(values)
+    return np.unique(values[order][np.searchsorted(np.cumsum(weights[order]), _QUANTILES * weights.sum())].round(4))
+
+
 def _fit_log_odds(cases: Sequence[Case]) -> Additive:
-    ramps, wrong = _Ramps(cases), np.array([case.is_wrong for case in cases], float)
+    """Twice: the second time, most knots lie where the first fit was in doubt."""
+    first = _regression(cases, _Ramps(cases))
+    doubts = 1 - np.tanh(np.array([first(case.features) for case in cases]) / 4) ** 2
+    return _regression(cases, _Ramps(cases, doubts + 0.1 * doubts.mean()))
+
+
+def _regression(cases: Sequence[Case], ramps: _Ramps) -> Additive:
+    wrong = np.array([case.is_wrong for case in cases], float)
     design, penalty = ramps.design, _RISK_PENALTY * ramps.is_ramp
 
     def objective(weights: Floats) -> tuple[float, Floats, Floats]:

@@ -11,6 +11,8 @@ from edgepose.kernels.select import select
 
 _UNSEARCHED = 0.5  # the likelihood of a place beyond a patch's window
 _SLIDE_STEPS, _SLIDE_STEP_M = 6, 0.5  # each way; a step moves a patch by one cell at most
+# Headings to each side, the degrees between them, and the strides through the patches and the slide's steps.
+_FANS = ((4, 20.0, 3, 2), (4, 3.0, 2, 2), (1, 1.0, 1, 1))
 
 
 @inline
@@ -52,27 +54,44 @@ def score_poses(surfaces: Surfaces, transforms: Floats, every: int) -> Floats:
 
 
 @kernel
-def grip_along(surfaces: Surfaces, transform: Floats, directions: Floats) -> Floats:
-    """(directions, patches): the log of how much likelier each patch is here than slid along each direction.
+def least_localisability(surfaces: Surfaces, transform: Floats, rotation: Floats) -> tuple[float, Floats]:
+    """The heading along which the camera is held least, and for each patch the log of how much likelier it is here
+    than slid that way. `rotation` is the camera's in the map.
 
-    `directions` (m, 3) are in the camera's frame. Whatever runs along one, such as a kerb, a lane line or a tunnel's
-    wall, gives about zero, however well it matches.
+    Whatever runs along a heading, such as a kerb, a lane line or a tunnel's wall, gives about zero, however well it
+    matches. That valley is only a few degrees wide, so ever finer fans look for it.
     """
     count, rows, columns = surfaces.likelihood.shape
-    right, bottom, grips = columns - 1.001, rows - 1.001, np.zeros((len(directions), count))
+    likelihood, right, bottom = surfaces.likelihood, f32(columns - 1.001), f32(rows - 1.001)
+    placed = np.zeros((count, 6), np.float32)
     for i in range(count):
         point = transformed(transform, column(surfaces.points, i))
         u, v = point[0] / point[2], point[1] / point[2]
-        x, y = surfaces.focal * u - surfaces.origins[0, i], surfaces.focal * v - surfaces.origins[1, i]
-        if not (point[2] > NEAR_M and 0 <= x <= right and 0 <= y <= bottom):
-            continue
-        here, gain = _sample(surfaces.likelihood, i, f32(x), f32(y)), _SLIDE_STEP_M * surfaces.focal / point[2]
-        for n, direction in enumerate(directions):
-            dx, dy = gain * (direction[0] - u * direction[2]), gain * (direction[1] - v * direction[2])
-            shrink, total, samples = 1 / max(np.sqrt(dx * dx + dy * dy), 1.0), 0.0, 0
-            for step in range(-_SLIDE_STEPS, _SLIDE_STEPS + 1):
-                slid_x, slid_y = x + step * shrink * dx, y + step * shrink * dy
-                if 0 <= slid_x <= right and 0 <= slid_y <= bottom:
-                    total, samples = total + _sample(surfaces.likelihood, i, f32(slid_x), f32(slid_y)), samples + 1
-            grips[n, i] = np.log(here * samples / total)
-    return grips
+        x, y = f32(surfaces.focal * u - surfaces.origins[0, i]), f32(surfaces.focal * v - surfaces.origins[1, i])
+        if point[2] > NEAR_M and 0 <= x <= right and 0 <= y <= bottom:
+            placed[i, 0], placed[i, 1], placed[i, 2], placed[i, 3] = x, y, u, v
+            placed[i, 4], placed[i, 5] = _SLIDE_STEP_M * surfaces.focal / point[2], _sample(likelihood, i, x, y)
+    heading, loosest = np.arctan2(rotation[1, 2], rotation[0, 2]), 0
+    directions, grips, totals = np.empty((9, 3), np.float32), np.zeros((9, count)), np.empty(9)
+    for reach, degrees, every, stride in _FANS:
+        for n in range(2 * reach + 1):
+            angle, totals[n] = heading + np.radians(degrees * (n - reach)), 0.0
+            for axis in range(3):
+                directions[n, axis] = np.cos(angle) * rotation[0, axis] + np.sin(angle) * rotation[1, axis]
+        for i in range(0, count, every):
+            x, y, u, v, gain, here = placed[i, 0], placed[i, 1], placed[i, 2], placed[i, 3], placed[i, 4], placed[i, 5]
+            for n in range(2 * reach + 1 if here > 0 else 0):
+                dx, dy = (
+                    gain * (directions[n, 0] - u * directions[n, 2]),
+                    gain * (directions[n, 1] - v * directions[n, 2]),
+                )
+                shrink, total, samples = f32(1) / max(np.sqrt(dx * dx + dy * dy), f32(1)), f32(0), f32(0)
+                for step in range(-_SLIDE_STEPS, _SLIDE_STEPS + 1, stride):
+                    slid_x, slid_y = x + f32(step) * shrink * dx, y + f32(step) * shrink * dy
+                    if (slid_x >= 0) & (slid_x <= right) & (slid_y >= 0) & (slid_y <= bottom):
+                        total, samples = total + _sample(likelihood, i, slid_x, slid_y), samples + f32(1)
+                grips[n, i] = np.log(here * samples / total)
+                totals[n] += grips[n, i]
+        loosest = int(totals[: 2 * reach + 1].argmin())
+        heading += np.radians(degrees * (loosest - reach))
+    return heading, grips[loosest]

@@ -22,8 +22,9 @@ MAX_JUMP_M, MAX_JUMP_RAD = 4.0, np.radians(25.0)
 MAX_SIGMA_M = 0.35
 
 _TIE = 0.06  # of a usual score. A rival this near leaves a toss-up, however good both are.
+_CLEAR_LEAD = 0.5  # of the fit's own score: as good as no rival
 _CONVINCING = 0.1  # of the risk that is accepted
-_LOCALISABILITY = ("grip", "landmarks", "firmness")
+_LOCALISABILITY = ("grip", "landmarks", "firmness", "concord")
 _POSITION, _TURN = np.diag([1.0] * 3 + [0] * 3) * 0.04**2, np.diag([0.0] * 3 + [1] * 3) * np.radians(0.1) ** 2
 
 
@@ -32,12 +33,11 @@ class FitSummary:
     """What the decision needs to know of a fit."""
 
     evidence: Evidence
+    dissent: float  # the localisability that is lost to patches that would rather lie further along
     inverse_hessian: Floats
     move: Floats  # the step from the rendering pose
     loosest: Floats  # the level direction in the map that has the least localisability
     is_narrow: bool  # Its windows were small, so its scores have another scale and another decision.
-    by_search: bool  # A search returns the best of many poses, so a wrong one scores higher by chance.
-    is_challenged: bool  # No further search would look for rivals.
 
     @cached_property
     def features(self) -> dict[str, float]:
@@ -48,9 +48,8 @@ class FitSummary:
             "grip": seen.grip,
             "landmarks": seen.landmarks,
             "firmness": -math.log(variance) / 2 if variance > 0 else math.nan,
-            "lead": min(1.0 if seen.lead is None else seen.lead / max(seen.score, 1e-3), 0.5),
-            "near": float(not self.by_search),
-            "challenged": float(self.is_challenged),
+            "lead": _CLEAR_LEAD if seen.lead is None else min(max(seen.lead, 0) / max(seen.score, 1e-3), _CLEAR_LEAD),
+            "concord": -self.dissent,
         }
 
     @property

@@ -106,7 +106,7 @@ class Localizer:
             view = warm_view(self.sight.map_cameras[stage.level], pose, self.map.has_intensity)
             fits = run_stage(stage, Drawing.of(view, self.matcher, stage.level), image.at(stage.level), pose)
         if fits:
-            summarise(fits[0], fits, 0, by_search=False, is_challenged=False)
+            summarise(fits[0], fits, 0)
 
     def describe(self, image: Image, optics: Optics | None = None, for_search: bool = False) -> Described:
         """It returns at once if there is a core to spare."""

@@ -143,10 +143,9 @@ class Search:
         refusal = Estimate(reason=verdict.reason, evidence=verdict.evidence)
         return Finding(refusal, None, partial, (fit, verdict.scale) if is_telling else None)
 
-    def summary(self, fit: Fit, others: Sequence[Fit] | None = None) -> FitSummary:
-        """As the search stands."""
-        is_challenged = self._searched is Searched.FROM_THE_LEADER or self.has_no_rival(fit)
-        return summarise(fit, self._fits if others is None else others, self.stages, self._by_search, is_challenged)
+    def summary(self, fit: Fit) -> FitSummary:
+        """Against the rivals found so far."""
+        return summarise(fit, self._fits, self.stages)
 
     def unfinished(self) -> Finding:
         """Why there is no pose yet, and what is worth carrying to the next frame."""
@@ -156,7 +155,7 @@ class Search:
                 return Finding(waiting)
             first, *others = self._candidates
             return Finding(waiting, Hypotheses(first, _COARSE_COVARIANCE, tuple(others), self._searched, False))
-        verdict = self._unrivalled(leader)
+        verdict = self._judged(leader, [])[1]
         evidence, covariance, reason = verdict.evidence, verdict.covariance, verdict.reason
         estimate = replace(waiting, reason=reason or Reason.UNCONFIRMED, evidence=evidence)
         may_improve = self._by_search and leader.score >= self._hopeless and (self._candidates or not leader.settled)
@@ -208,7 +207,7 @@ class Search:
         if self._searched is Searched.FROM_THE_GUESS and self._check.is_convincing(self.summary(best)):
             return
         # Or on a slow computer every frame would end here, and the search never.
-        overrun = not (self.coarse_score or self._affords(SEARCH, 2) or self._unrivalled(best).reason)
+        overrun = not (self.coarse_score or self._affords(SEARCH, 2) or self._judged(best, [])[1].reason)
         peaks = self._peaks_from(best.pose, overrun)
         self._candidates = [pose for pose in peaks if not _is_on_peak(best, pose)][:_CANDIDATES]
         self._searched = Searched.FROM_THE_LEADER
@@ -260,13 +259,8 @@ class Search:
         return not spent or (spent + stage.steps_for(views)) * self._step_ms <= self.start.budget_ms
 
     def _judged(self, fit: Fit, others: Sequence[Fit]) -> tuple[FitSummary, Verdict]:
-        summary = self.summary(fit, others)
+        summary = summarise(fit, others, self.stages)
         return summary, self._check.judge(summary, self.start.pose.distance_to(fit.pose))
-
-    def _unrivalled(self, fit: Fit) -> Verdict:
-        """What it would get if no rival were found."""
-        summary = replace(self.summary(fit, []), is_challenged=True)
-        return self._check.judge(summary, self.start.pose.distance_to(fit.pose))
 
 
 def _is_on_peak(fit: Fit, pose: Pose) -> bool:
