@@ -15,6 +15,7 @@ from edgepose.runtime.tools.cli import (
     demo,
     doctor,
     evaluate,
+    fit_decision,
     inspect,
     keys,
     listen,
@@ -67,6 +68,7 @@ app.command()(doctor.doctor)
 app.add_typer(models_app, name="models")
 models_app.command()(models_fetch.fetch)
 app.command()(train.train)
+app.command()(fit_decision.fit_decision)
 
 
 def main() -> None:
