@@ -40,7 +40,7 @@ from edgepose.training.decision_streets import decision_street
 
 IMAGES, STREETS = 900, 32
 
-_MAX_RISK = 0.06  # Half of these fits are from a wrong start, so in service the same evidence is far safer.
+_MAX_RISK = 0.1  # Half of these fits are from a wrong start, so in service the same evidence is far safer.
 # A rig's calibration is off by about this, which simulated drives lack and training has taken out of real ones.
 _CALIBRATION_SIGMAS = np.array([0.03] * 3 + [np.radians(0.13)] * 3)
 _WRONG_RAD = np.radians(3.0)

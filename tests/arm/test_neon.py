@@ -11,15 +11,16 @@ from edgepose.kernels.lidar import channels, correlation, occlusion, surface_sco
 
 LINE, PLANE, BLOCK = (np.zeros((4,) * axes, np.float32) for axes in (1, 2, 3))
 KEYS, CORNERS, POSE = PLANE.view(np.int32), PLANE.astype(np.int64), np.eye(3, 4)
-SURFACES = surfaces.Surfaces(PLANE, PLANE, 1.0, BLOCK)
+SURFACES = surfaces.Surfaces(PLANE, PLANE, 1.0, BLOCK, BLOCK, 1.0)
+WORDS = BLOCK.view(np.int32)
 HOT = [  # a kernel, arguments of its types, and the instructions that must have four lanes
     (zbuffer.draw_points, (KEYS, PLANE, PLANE.astype(np.uint16), LINE.astype(np.uint8)), ["fdiv"]),
     (occlusion._close, (KEYS, 1.0), ["smax", "smin"]),
-    (channels._map_channels, (BLOCK, BLOCK, 1.0, True), ["fdiv"]),
+    (channels._map_channels, (PLANE, PLANE, 1.0, True), ["fdiv"]),
     (correlation.correlate, (BLOCK, BLOCK, CORNERS, CORNERS, 1, 1, 1), ["fmla"]),
-    (surfaces._to_logits, (BLOCK, BLOCK > 0), ["fadd", "fsub"]),
-    (surfaces._normalise, (BLOCK, BLOCK > 0, 1.0), ["fadd", "fmla"]),
-    (surface_scores.score_poses, (SURFACES, POSE[None]), ["fdiv"]),
+    (correlation.correlate, (WORDS, WORDS, CORNERS, CORNERS, 1, 1, 1), ["sdot"]),
+    (surfaces._to_likelihood, (WORDS, 1.0, CORNERS, PLANE > 0, KEYS, 1.0), ["smax", "fmla"]),
+    (surface_scores.score_poses, (SURFACES, POSE[None], 1), ["fdiv"]),
     (refine.score, (POSE, PLANE, PLANE, 1, 1.0), ["fdiv"]),
 ]
 

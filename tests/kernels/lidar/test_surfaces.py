@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgepose.kernels.geometry.pose import Pose
-from edgepose.kernels.lidar.correlation import correlate, to_planes
+from edgepose.kernels.geometry.pose import LOOKING_FORWARD, Pose
+from edgepose.kernels.lidar.correlation import correlate, image_words, map_words, to_planes
 from edgepose.kernels.lidar.patches import FINE, LEVELS
-from edgepose.kernels.lidar.surface_climb import climb
-from edgepose.kernels.lidar.surface_scores import grip_along, score_poses
-from edgepose.kernels.lidar.surfaces import Surfaces, find_peaks
+from edgepose.kernels.lidar.surface_climb import blur_weights, climb
+from edgepose.kernels.lidar.surface_scores import least_localisability, score_poses
+from edgepose.kernels.lidar.surfaces import OUTLIER_SHARE, Surfaces, _to_likelihood, find_peaks
 
 TRUTH = Pose.identity().moved(np.array([0.1, -0.05, 0.2, 0.004, -0.003, 0.005])).matrix[:3]
 FOCAL = 180.0
@@ -25,6 +25,30 @@ def test_correlation_agrees_with_opencv_also_beyond_the_images_edges(level, left
     assert scores == pytest.approx(sum(cv2.matchTemplate(a.copy(), b.copy(), cv2.TM_CCORR) for a, b in pairs), abs=1e-3)
 
 
+@pytest.mark.parametrize("level", LEVELS, ids=lambda level: level.name)
+def test_correlation_in_8_bits_is_that_in_floats_but_for_a_constant(level):
+    on_map, on_image = np.random.default_rng(0).normal(size=(2, 24, 40, level.channels)).astype(np.float32)
+    on_map[3:11, 5:13, :2], on_image[:8, :, :2] = 5, 5  # the largest products, side by side
+    layout = np.array([[5, 3]]), np.array([[-6, -4]]), level.patch_cells, 16, 32
+    (words, map_step), (planes, image_step) = map_words(on_map), image_words(on_image)
+    exact = correlate(on_map, to_planes(on_image), *layout)
+    errors = map_step * image_step * correlate(words, planes, *layout) - exact
+    assert np.abs(errors - errors.mean()).max() < 0.005 * np.ptp(exact)
+
+
+def test_likelihoods_are_a_softmax_over_the_cells_that_are_seen():
+    rng, visible = np.random.default_rng(0), np.ones((30, 40), bool)
+    visible[20:, 25:] = False
+    scores, firsts = rng.integers(-900, 900, (4, 8, 16), np.int32), np.array([[2, 2], [-5, 3], [4, 4], [20, 17]])
+    seen = np.array([np.pad(visible, 20)[20 + y :, 20 + x :][:8, :16] for x, y in firsts])
+    weights = np.exp(0.01 * scores) * seen
+    shares = weights / weights.sum((1, 2), keepdims=True) * seen.sum((1, 2), keepdims=True)
+    wanted = np.where(seen, (1 - OUTLIER_SHARE) * shares + OUTLIER_SHARE, 1.5)
+    promised = _to_likelihood(scores, 0.01, firsts, visible, cv2.integral(visible.view(np.uint8)), 1.5)
+    assert scores.view(np.float32) == pytest.approx(wanted, rel=1e-3)
+    assert promised == pytest.approx((wanted * np.log(wanted)).mean((1, 2)).sum(), rel=2e-3)
+
+
 def surfaces_of(kind):
     """Each patch has a peak where TRUTH puts it, or a ridge through there: along a random edge, or along the road."""
     rng = np.random.default_rng(0)
@@ -37,15 +61,18 @@ def surfaces_of(kind):
     along = along / np.maximum(np.linalg.norm(along, axis=1, keepdims=True), 1e-9)
     likelihood = np.exp(-((offsets**2).sum(-1) - (offsets * along[:, None, None]).sum(-1) ** 2) / 2)
     likelihood = 0.1 + 0.9 * likelihood / likelihood.mean(axis=(1, 2), keepdims=True)
-    return Surfaces(points.T.astype("f4", "C"), origins.T.astype("f4", "C"), FOCAL, likelihood.astype("f4"))
+    drifts = np.zeros((2, 2, 300), "f4")
+    return Surfaces(
+        points.T.astype("f4", "C"), origins.T.astype("f4", "C"), FOCAL, likelihood.astype("f4"), drifts, 0.0
+    )
 
 
 @pytest.mark.parametrize("kind", ["peaks", "edges"])
 def test_climbing_finds_the_pose_even_from_edges_alone(kind):
     surfaces, transform = surfaces_of(kind), np.eye(3, 4)
-    climb(surfaces, transform, np.array([1.5, 1, 1, 0.7, 0.7, 0.7]), np.ones(6))
+    climb(surfaces, transform, np.zeros(0), blur_weights(1.5, 1, 1, 0.7, 0.7, 0.7), np.ones(6))
     assert transform == pytest.approx(TRUTH, abs=2e-3)
-    found, start = score_poses(surfaces, np.stack([transform, np.eye(3, 4)]))
+    found, start = score_poses(surfaces, np.stack([transform, np.eye(3, 4)]), 1)
     assert found > start + 100
 
 
@@ -63,8 +90,9 @@ def test_the_likelihood_granted_outside_the_image_is_no_peak():
     assert find_peaks(surfaces, 1, 16.0)[0].tolist() == list(range(100, 300))
 
 
-def test_lines_along_the_road_give_grip_across_it_and_none_along_it():
-    along, across = grip_along(surfaces_of("road"), TRUTH, np.array([[0.0, 0, 1], [1, 0, 0]])).mean(axis=1)
-    assert abs(along) < 0.03
-    assert across > 0.3
-    assert grip_along(surfaces_of("peaks"), TRUTH, np.array([[0.0, 0, 1]])).mean() > 0.5
+def test_lines_along_the_road_give_no_localisability_along_it_and_peaks_give_some_everywhere():
+    rotation = LOOKING_FORWARD.moved(np.array([0, 0, 0, 0, 0, 0.5])).rotation
+    heading, each = least_localisability(surfaces_of("road"), TRUTH, rotation)
+    assert heading == pytest.approx(0.5, abs=0.02)
+    assert abs(each.mean()) < 0.03
+    assert least_localisability(surfaces_of("peaks"), TRUTH, rotation)[1].mean() > 0.5

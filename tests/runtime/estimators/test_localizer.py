@@ -76,6 +76,34 @@ def test_the_same_input_gives_the_same_pose(localizer, shot):
     assert (first.pose.matrix == second.pose.matrix).all()
 
 
+def test_a_drawing_made_ahead_saves_the_frame_its_own_and_changes_no_result(localizer, shot, monkeypatch):
+    (image, truth), other = shot, localizer.for_camera(localizer.camera)
+    ahead = truth.moved(np.array([0.05, 0.05, 0, 0, 0, 0.005]))
+    request = Request(0, (replace(Start.around(truth, GOOD / 4), viewpoint=ahead),))
+    unaided = other.measure(image, request).estimate
+    other.draw_ahead(ahead)
+    monkeypatch.setattr(other.sight, "draw", None)
+    assert_near(unaided, truth)
+    assert other.measure(image, request).estimate.pose.equals(unaided.pose)
+
+
+@pytest.mark.parametrize("turn_deg", [0.3, 2.7])
+def test_a_prediction_that_claims_too_much_falls_back_on_wide_windows(localizer, shot, turn_deg):
+    image, truth = shot
+    estimate = localizer.localize(image, truth.moved(np.radians([0, 0, 0, 0, 0, turn_deg])), GOOD / 100)
+    assert_near(estimate, truth)
+
+
+def test_of_many_long_shots_only_the_best_are_refined(localizer, shot):
+    image, truth = shot
+    turns = [np.array([0.5, 0.5, 0, 0, 0, angle]) for angle in (2.0, -1.5, 0.1)]
+    result = localizer.measure(
+        image, Request(0, tuple(Start(Origin.HINT, truth.moved(t), is_long_shot=True) for t in turns))
+    )
+    assert_near(result.estimate, truth)
+    assert result.tried == 3
+
+
 def test_works_from_under_the_road_and_on_a_grey_image(localizer, shot):
     image, truth = shot
     guess = truth.moved(np.array([1, 1, -2, 0.1, 0.1, 0.1]))
@@ -148,6 +176,11 @@ def test_a_tunnel_is_refused_wherever_the_camera_looks(tmp_path, drive, matcher,
             image = picture(tunnel, drive.camera, truth)
             for estimate in (localizer.localize(image, truth), localizer.localize(image, truth, GOOD)):
                 assert_refused(estimate, Reason.NO_GRIP, Reason.NO_MATCH)
+        partial = localizer.measure(image, Request(0, (Start.around(truth, GOOD),))).partial
+    if yaw_deg == 0:
+        along, across = np.diag(partial.information)[:2]
+        assert along < 0.01 * across and across > 0.3**-2
+        assert abs(partial.pose.position - truth.position)[1:].max() < 0.15
 
 
 def test_a_guess_that_is_one_stripe_off_is_not_believed(tmp_path, matcher):
@@ -195,7 +228,7 @@ def test_a_search_that_runs_out_of_time_gives_hypotheses_and_no_pose(localizer, 
 
 
 @pytest.mark.parametrize("value", [-np.nan, np.inf])
-@pytest.mark.parametrize("tower", ["describe_image", "describe_map"])
+@pytest.mark.parametrize("tower", ["describe_channels", "describe_map"])
 def test_a_network_that_overflows_gives_no_pose(localizer, shot, monkeypatch, tower, value):
     describe = getattr(localizer.matcher, tower)
 
