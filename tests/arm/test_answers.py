@@ -80,5 +80,5 @@ def test_a_view_is_relocalised_among_keyframes(swing, pair_network, tmp_path):
 def test_two_views_are_bridged_by_a_clip(swing, pair_network):
     interior, shots, poses = swing
     clip = [shot.image for shot in shots]
-    pairing = edgepose.relate(interior.camera, clip[0], clip[-1], [clip], shots[0].range_m, pair_network)
+    pairing = edgepose.relate(interior.camera, clip[0], clip[-1], (), shots[0].range_m, pair_network, [clip])
     assert_near(pairing.estimate, poses[0].inverse() @ poses[-1], 0.05, 3)

@@ -14,10 +14,10 @@ from edgepose.runtime.estimators.lidar.basins import ROUGH
 from edgepose.runtime.estimators.request import Origin, Request, Start
 from edgepose.runtime.integrity.status import Reason, Status
 from edgepose.runtime.tools import trials
+from edgepose.runtime.tools.campaign import hardships
 from edgepose.sim import drives
 from edgepose.sim.camera import photograph, random_light
 from edgepose.sim.street import make_street, make_tunnel
-from tests.benchmarks import hardships
 from tests.stripes import striped_street
 
 ROUGH_ERROR = np.array([1.5, -1.8, 1.0, 0.12, -0.15, 0.16])
@@ -195,10 +195,10 @@ def test_a_guess_that_is_one_stripe_off_is_not_believed(tmp_path, matcher):
                 assert_near(localizer.localize(image, guess, covariance), truth)
 
 
-@pytest.mark.parametrize("name", hardships.IMAGES)
+@pytest.mark.parametrize("name", ["darkness", "glare", "blur", "jpeg", "traffic"])
 def test_a_spoilt_image_is_placed_rightly_or_refused(localizer, shot, name):
     (image, truth), rng = shot, np.random.default_rng(0)
-    estimate = localizer.localize(hardships.IMAGES[name](image, rng), truth.moved(ROUGH_ERROR))
+    estimate = localizer.localize(getattr(hardships, name)(image, rng), truth.moved(ROUGH_ERROR))
     assert estimate.pose is None or estimate.pose.distance_to(truth)[0] < 0.4
 
 
