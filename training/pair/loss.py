@@ -14,8 +14,11 @@ WEIGHTS = torch.tensor([1.0, 1, 2, 1, 3, 4, 0.2])
 
 def pair_losses(answer: Answer, batch: Batch) -> Tensor:
     shared, sized = batch.cells[..., 0].isfinite(), batch.log_size.isfinite()
-    cells = batch.cells[shared].clamp(torch.zeros(2), torch.tensor([COLUMNS - 1.0, ROWS - 1]))
-    across, down = ((1 - (cells[:, i, None] - torch.arange(n)).abs()).relu() for i, n in enumerate((COLUMNS, ROWS)))
+    cells = batch.cells[shared].T
+    across, down = (
+        (1 - (cell.clamp(0, count - 1)[:, None] - torch.arange(count, device=cell.device)).abs()).relu()
+        for cell, count in zip(cells, (COLUMNS, ROWS), strict=True)
+    )
     logits = answer.similarity[shared]
     target = (down[:, :, None] * across[:, None]).flatten(1) * (logits > logits.amax(1, keepdim=True) - 25)
 

@@ -15,6 +15,7 @@ from edgepose.models.rotation_form import RotationForm
 from edgepose.training.pair.rotation_forms import SIZES, cross, nearest_rotation, to_matrix
 
 _WIDTH, _HEADS, _LAYERS = 128, 4, 3
+_STYLE_SIGMA = 0.2
 _PATCHES = ROWS * COLUMNS
 _SWAP = torch.arange(_WIDTH).reshape(_HEADS, 2, -1).flip(1).flatten()
 _GRID = torch.cartesian_prod(torch.arange(ROWS), torch.arange(COLUMNS)).float()
@@ -48,6 +49,8 @@ class PairNetwork(nn.Module):
 
     def forward(self, views: Tensor) -> Answer:
         features, lens = self.dropout(views[..., :CHANNELS]).flatten(1, 2), views[..., CHANNELS:].flatten(1, 2)
+        if self.training:  # Real images differ from simulated ones by a style, which shifts all their patches alike.
+            features = features + _STYLE_SIGMA * torch.randn_like(features[:, :1])
         tokens = self.embed(features)
         for block in self.blocks:
             tokens = block(tokens)
@@ -56,7 +59,7 @@ class PairNetwork(nn.Module):
         described = 0.3 * (described + self.describe_directly(features))
         similarity, scene = described @ other(described).transpose(1, 2), self.scene(features).float()
 
-        with torch.autocast("cpu", enabled=False):
+        with torch.autocast(views.device.type, enabled=False):
             bearings, log_pitch = lens.split([3, 1], -1)
             present = bearings.square().sum(-1, keepdim=True).clamp(max=1)
             similarity = similarity.float() - 30 * (1 - other(present).transpose(1, 2))
@@ -84,7 +87,9 @@ class _Attention(nn.Module):
         self.norm, self.out = nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, _WIDTH)
         self.key, self.value = nn.Linear(_WIDTH, 2 * _WIDTH), nn.Linear(_WIDTH, _WIDTH)
         angles = (_GRID[..., None] * 300.0 ** -torch.linspace(0, 1, _WIDTH // _HEADS // 4)).flatten(1)
-        self.cos, self.sin = angles.cos().repeat(1, 2 * _HEADS), torch.cat([-angles, angles], 1).sin().repeat(1, _HEADS)
+        self.cos = nn.Buffer(angles.cos().repeat(1, 2 * _HEADS), persistent=False)
+        self.sin = nn.Buffer(torch.cat([-angles, angles], 1).sin().repeat(1, _HEADS), persistent=False)
+        self.swap = nn.Buffer(_SWAP, persistent=False)
 
     def forward(self, tokens: Tensor, across: bool) -> Tensor:
         normed = self.norm(tokens)
@@ -97,7 +102,8 @@ class _Attention(nn.Module):
 
     def _rotated(self, tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         """Swapping halves in the weights, and not in the result, leaves the exported graph no copying to do."""
-        plain, swapped = functional.linear(tokens, weight, bias), functional.linear(tokens, weight[_SWAP], bias[_SWAP])
+        plain = functional.linear(tokens, weight, bias)
+        swapped = functional.linear(tokens, weight.index_select(0, self.swap), bias.index_select(0, self.swap))
         return _heads(plain * self.cos.to(plain.dtype) + swapped * self.sin.to(plain.dtype))
 
 
@@ -148,7 +154,7 @@ class _SceneHead(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         cells = self.layers(self.patch(features) + self.whole(features.mean(1, keepdim=True)))
         scene = functional.pixel_shuffle(cells.reshape(-1, ROWS, COLUMNS, 8).permute(0, 3, 1, 2), 2).float()
-        return scene * torch.tensor([0.3, 1]).reshape(2, 1, 1) - torch.tensor([2.0, 0]).reshape(2, 1, 1)
+        return torch.cat([0.3 * scene[:, :1] - 2, scene[:, 1:]], 1)
 
 
 class _PoseHead(nn.Module):

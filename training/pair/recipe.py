@@ -1,12 +1,14 @@
 """From nothing to a quantised pair network. Every step keeps its work in one folder, and resumes from it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import closing
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from time import monotonic
 
-import cv2
-import numpy as np
 import torch
 from rich.progress import Progress
 from torch import Tensor
@@ -14,145 +16,138 @@ from torch import Tensor
 from edgepose.errors import EdgeposeError
 from edgepose.maps.atomic import check_writable, write_folder
 from edgepose.maps.readers.depth_files import DepthFormat
-from edgepose.models.backbone import Backbone
 from edgepose.models.manifest import FILE_NAME, licence
 from edgepose.models.packing import pack
 from edgepose.models.pair import SHIPPED
-from edgepose.models.provider import Provider
 from edgepose.models.rotation_form import RotationForm
-from edgepose.training.descent import Descent, Start, quick_precision
+from edgepose.sim.drives import FIRST_TRAINING_SEED
+from edgepose.training.descent import DEVICE, Descent, Start, quick_precision
 from edgepose.training.own_data import fingerprint, own_cabin
-from edgepose.training.pair import sources
 from edgepose.training.pair.export import export_pair
 from edgepose.training.pair.loss import NAMES, WEIGHTS, pair_losses
 from edgepose.training.pair.network import PairNetwork
-from edgepose.training.pair.samples import Batch, Group, draw_batch
-from edgepose.training.pair.shots import MOUNTED_VIEWS, cabin_shots, restaged
-from edgepose.training.pair.views import Shot, View, read_place, write_place
-from edgepose.training.recipe import real_drives
-from edgepose.training.sources import TRAINING
+from edgepose.training.pair.samples import Batch, Group, Pool
+from edgepose.training.pair.simulated import cabin_shots, room_shots, street_shots
+from edgepose.training.pair.store import Store, described
+from edgepose.training.pair.views import read_place
 from edgepose.training.weights import packed_parameters
 
-_PAIRS = 12  # a step
+_PAIRS = 128 if DEVICE.type == "cuda" else 12  # a step
 _REPORT_STEPS = 500
-_VALIDATION_SEED, _VALIDATION_CABINS, _VALIDATION_ROOMS = 500_000, 6, 49
+_SIMULATED = {"cabins": (cabin_shots, 1.0), "rooms": (room_shots, 0.5), "streets": (street_shots, 0.15)}  # for a cabin
+_VALIDATION_SEED, _VALIDATION_SHARE, _MOST_VALIDATION_PLACES = 500_000, 0.05, 12
 
 
 @dataclass(frozen=True)
 class PairRecipe:
     steps: int
     cabins: int
-    real_data: bool
-    form: RotationForm
-    own: Sequence[Path] = ()  # With `real_data`, the shipped weights are adapted to these.
+    form: RotationForm = RotationForm.QUATERNION
+    own: Sequence[Path] = ()  # The shipped weights are adapted to these.
     depth_format: DepthFormat = field(default_factory=DepthFormat)
+    minutes: float | None = None  # Train while the places are made, and finish by then. No two such runs are alike.
 
 
 def train_pair(recipe: PairRecipe, work: Path, out: Path, progress: Progress) -> None:
+    deadline = None if recipe.minutes is None else monotonic() + 60 * recipe.minutes
     check_writable(out / FILE_NAME)
+    if recipe.own and recipe.form is not RotationForm.QUATERNION:
+        raise EdgeposeError("the shipped weights have the quaternion form, so another cannot be adapted")
     torch.set_num_threads(1)
-    cv2.setNumThreads(0)
-    start = SHIPPED if recipe.own and recipe.real_data else None
-    if start and recipe.form is not RotationForm.QUATERNION:
-        raise EdgeposeError("the shipped weights have the quaternion form; another needs --no-real-data")
-    store = _Store(work / "pair", progress)
-    own = [_own_places(store, path, recipe.depth_format) for path in recipe.own]
-    cabins = store.places("cabins", [partial(cabin_shots, n) for n in range(recipe.cabins)])
-    unseen = store.places(
-        "validation-cabins", [partial(cabin_shots, n, _VALIDATION_SEED) for n in range(_VALIDATION_CABINS)]
-    )
-    groups, validation = [Group(cabins, 0.6, MOUNTED_VIEWS)], {"cabins": Group(unseen, 1, MOUNTED_VIEWS)}
-    if own:
-        groups.append(Group([training for training, _ in own], 0.6))
-        validation["held out"] = Group([held_out for _, held_out in own], 1)
-    elif recipe.real_data:
-        real, validation["rooms"] = real_groups(work, progress)
-        groups += real
-
     torch.manual_seed(0)
-    mix = ("" if recipe.real_data else "-sim") + (f"-{fingerprint(recipe.own, recipe.depth_format)}" if own else "")
-    checkpoint = work / "pair" / f"checkpoint-{recipe.form.value}{mix}.pt"
-    descent = Descent(PairNetwork(recipe.form), 0.01, checkpoint, Start(start) if start else None)
-    _run(descent, recipe.steps, groups, validation, progress)
-
-    data = (
-        f"{recipe.cabins} simulated cabins"
-        + (f", {sources.CREDIT}" if recipe.real_data else "")
-        + ", and own cabins" * bool(own)
-    )
-    terms = licence(recipe.real_data)
-    write_folder(out, packed_parameters(descent.network) | pack(export_pair(descent.network.eval()), data, terms))
-
-
-def real_groups(work: Path, progress: Progress) -> tuple[list[Group], Group]:
-    """To train on, and to validate on."""
-    store, downloads = _Store(work / "pair", progress), work / "downloads"
-    rooms = store.places("rooms", _restaging(sources.single_rooms(downloads), 6, 0.03))
-    posed = store.places("posed-rooms", _restaging(sources.posed_rooms(downloads), 4, 0))
-    streets = store.places(
-        "streets", _restaging(sources.stretches(real_drives(work, "real", TRAINING, progress)), 3, 0)
-    )
-    groups = [Group(rooms[:-_VALIDATION_ROOMS], 0.3), Group(posed, 0.04), Group(streets, 0.06)]
-    return groups, Group(rooms[-_VALIDATION_ROOMS:], 1)
+    folder = work / "pair"
+    own = [_own_places(folder, path, recipe.depth_format) for path in recipe.own]
+    mix = f"-{fingerprint(recipe.own, recipe.depth_format)}" if own else ""
+    with closing(Store(folder)) as store:
+        groups, validation = _simulated_groups(store, recipe.cabins)
+        if own:
+            groups["own cabins"] = Group(1.5, [training for training, _ in own])
+            validation["held out"] = Group(1, [held_out for _, held_out in own])
+        checkpoint = folder / f"checkpoint-{recipe.form.value}{mix}.pt"
+        descent = Descent(PairNetwork(recipe.form), 0.01, checkpoint, Start(SHIPPED) if own else None)
+        _Run(descent, list(groups.values()), validation, progress).train(recipe.steps, deadline)
+    counts = ", ".join(f"{group.places} {name}" for name, group in groups.items() if name in _SIMULATED)
+    write_model(descent.network, f"Simulated: {counts}" + ". The shipped weights, and own cabins" * bool(own), out)
 
 
-def _own_places(store: "_Store", path: Path, depth_format: DepthFormat) -> list[list[View]]:
-    makers = [partial(iter, shots) for shots in own_cabin(path, depth_format)]
-    places = store.places(f"own-{fingerprint([path], depth_format)}", makers)
-    if min(map(len, places)) < 2:
-        raise EdgeposeError(f"{path / 'depths'}: too few of the images have depth")
+def write_model(network: PairNetwork, training_data: str, out: Path) -> None:
+    network = deepcopy(network).cpu().eval()
+    write_folder(out, packed_parameters(network) | pack(export_pair(network), training_data, licence(False)))
+
+
+def _simulated_groups(store: Store, cabins: int) -> tuple[dict[str, Group], dict[str, Group]]:
+    """To train on, and to validate on. The kinds are made in turn, so that they grow together."""
+    groups, validation = {name: Group(share, []) for name, (_, share) in _SIMULATED.items()}, {}
+    for name, (shots, share) in _SIMULATED.items():
+        if count := min(int(_VALIDATION_SHARE * share * cabins), _MOST_VALIDATION_PLACES):
+            makers = [partial(shots, _VALIDATION_SEED + number) for number in range(count)]
+            validation[name] = Group(1, store.ask_all(f"validation-{name}", makers))
+    for cabin in range(1, cabins + 1):
+        for name, (shots, share) in _SIMULATED.items():
+            if (number := len(groups[name].pending)) < int(share * cabin):
+                groups[name].pending.append(store.ask(name, number, partial(shots, FIRST_TRAINING_SEED + number)))
+    return groups, validation
+
+
+def _own_places(folder: Path, path: Path, depth_format: DepthFormat) -> list[Future[Path]]:
+    places = []
+    for number, shots in enumerate(own_cabin(path, depth_format)):
+        file = folder / f"own-{fingerprint([path], depth_format)}" / f"{number}.npz"
+        if not len(read_place(file if file.exists() else described(file, partial(iter, shots))).views):
+            raise EdgeposeError(f"{path / 'depths'}: too few of the images have depth")
+        places.append(Future[Path]())
+        places[-1].set_result(file)
     return places
 
 
-def _restaging(places: Iterable[sources.Place], times: int, shift: float) -> list[Callable[[], Iterator[Shot]]]:
-    def shots(place: sources.Place, seed: int) -> Iterator[Shot]:
-        rng = np.random.default_rng(seed)
-        return (restaged(shot, rng, shift * rng.random() * 2) for shot in place() for _ in range(times))
+class _Run:
+    def __init__(
+        self, descent: Descent[PairNetwork], groups: Sequence[Group], validation: dict[str, Group], progress: Progress
+    ) -> None:
+        self._descent, self._groups, self._validation, self._progress = descent, groups, validation, progress
+        self._pool = Pool()
 
-    return [partial(shots, place, seed) for seed, place in enumerate(places)]
+    def train(self, steps: int, deadline: float | None) -> None:
+        descent, losses, weights = self._descent, [], WEIGHTS.to(DEVICE)
+        self._wait_for_places(deadline is None)
+        if "held out" in self._validation:
+            self._report({})
+        task = self._progress.add_task("Training", total=steps, completed=descent.step)
+        started, first_step, length = monotonic(), descent.step, steps
+        while descent.step < length:
+            for group in self._groups:
+                while group.pending and group.pending[0].done():
+                    self._pool.take(group)
+            loss = self._losses(self._pool.draw(self._groups, _PAIRS, [0, descent.step]))
+            descent.descend(loss @ weights, length)
+            losses.append(loss.detach())
+            if deadline is not None:  # The learning rate must reach zero by then.
+                share_done = (monotonic() - started) / max(deadline - started, 1e-3)
+                length = min(steps, first_step + int((descent.step - first_step + 10 * (1 - share_done)) / share_done))
+            self._progress.update(task, completed=descent.step, total=length)
+            if descent.step % _REPORT_STEPS == 0 or descent.step >= length:
+                descent.save()
+                self._report({"training": torch.stack(losses).mean(0)})
+                losses.clear()
 
+    def _wait_for_places(self, every: bool) -> None:
+        """All, or the first of each kind."""
+        wanted = [group for group in self._validation.values() for _ in group.pending]
+        wanted += [group for group in self._groups for _ in list(group.pending)[: None if every else 1]]
+        for group in self._progress.track(wanted, description="Describing places"):
+            self._pool.take(group)
 
-class _Store:
-    def __init__(self, folder: Path, progress: Progress) -> None:
-        self._folder, self._progress, self._backbone = folder, progress, Backbone(Provider.CPU)
-
-    def places(self, name: str, makers: Sequence[Callable[[], Iterable[Shot]]]) -> list[list[View]]:
-        places = []
-        for number, make in enumerate(self._progress.track(makers, description=f"Describing {name}")):
-            path = self._folder / name / f"{number:04d}.npy"
-            if not path.exists():
-                write_place(path, make(), self._backbone)
-            places.append(read_place(path))
-        return places
-
-
-def _run(
-    descent: Descent[PairNetwork], steps: int, groups: Sequence[Group], validation: dict[str, Group], progress: Progress
-) -> None:
-    network, task, losses = descent.network, progress.add_task("Training", total=steps, completed=descent.step), []
-
-    def report(figures: dict[str, Tensor]) -> None:
+    def _report(self, figures: dict[str, Tensor]) -> None:
+        self._descent.network.eval()
         with torch.no_grad():
-            figures |= {key: _losses(network.eval(), draw_batch([one], 96, [1])) for key, one in validation.items()}
-        network.train()
+            for name, group in self._validation.items():
+                figures[name] = self._losses(self._pool.draw([group], min(len(group.pairs), 8 * _PAIRS), [1]))
+        self._descent.network.train()
         for key, values in figures.items():
-            text = ", ".join(f"{name} {value:.3f}" for name, value in zip(NAMES, values, strict=True))
-            progress.console.print(f"step {descent.step}, {key}: {text}")
+            text = ", ".join(f"{name} {value:.3f}" for name, value in zip(NAMES, values.tolist(), strict=True))
+            self._progress.console.print(f"step {self._descent.step}, {key}: {text}")
 
-    if "held out" in validation:
-        report({})
-    while descent.step < steps:
-        loss = _losses(network, draw_batch(groups, _PAIRS, [0, descent.step]))
-        descent.descend(loss @ WEIGHTS, steps)
-        losses.append(loss.detach())
-        progress.advance(task)
-        if descent.step % _REPORT_STEPS == 0 or descent.step == steps:
-            descent.save()
-            report({"training": torch.stack(losses).mean(0)})
-            losses.clear()
-
-
-def _losses(network: PairNetwork, batch: Batch) -> Tensor:
-    with quick_precision():
-        answer = network(batch.inputs)
-    return pair_losses(answer, batch)
+    def _losses(self, batch: Batch) -> Tensor:
+        with quick_precision():
+            answer = self._descent.network(batch.inputs)
+        return pair_losses(answer, batch)

@@ -1,26 +1,26 @@
-"""Draws pairs of views of one place, with their true pose and matches."""
+"""Holds described places on the training device, and draws pairs of their views."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from edgepose.kernels.arrays import Floats
 from edgepose.maps.store.keyframe import FEATURE_STEP
-from edgepose.models.canvas import COLUMNS, PATCH_PX, ROWS
-from edgepose.training.pair.views import View
-
-_TRIES, _LEAST_SHARED = 6, 10  # patches
+from edgepose.training.descent import DEVICE
+from edgepose.training.pair.views import Place, read_place
 
 
-@dataclass(frozen=True)
 class Group:
-    places: Sequence[Sequence[View]]
-    share: float  # of the samples
-    references: int | None = None  # Most pairs have one of each place's first few views.
+    """Places of one kind, which may still be in the making."""
+
+    def __init__(self, share: float, pending: Iterable[Future[Path]]) -> None:
+        self.share, self.pending, self.places = share, deque(pending), 0
+        self.pairs: list[int] = []  # rows of the pool
 
 
 class Batch(NamedTuple):
@@ -35,38 +35,49 @@ class Batch(NamedTuple):
     usual_range_m: Tensor
 
 
-def draw_batch(groups: Sequence[Group], pairs: int, seed: Sequence[int]) -> Batch:
-    rng, rows = np.random.default_rng(seed), []
-    shares = np.array([group.share for group in groups])
-    for _ in range(pairs):
-        group = groups[rng.choice(len(groups), p=shares / shares.sum())]
-        views = group.places[int(rng.integers(len(group.places)))]
-        for _ in range(_TRIES):
-            first = int(rng.integers(group.references if group.references and rng.random() < 0.85 else len(views)))
-            a, b = views[first], views[(first + int(rng.integers(1, len(views)))) % len(views)]
-            cells = _cells(a, b)
-            if np.isfinite(cells[:, 0]).sum() >= _LEAST_SHARED:
-                break
-        rows += [_row(a, b, cells), _row(b, a, _cells(b, a))]
-    return Batch(*(torch.from_numpy(np.array(column, np.float32)) for column in zip(*rows, strict=True)))
+class Pool:
+    def __init__(self) -> None:
+        self._columns = {name: _Column() for name in Place._fields}
+
+    def take(self, group: Group) -> None:
+        """Its next place, once that is made."""
+        place = read_place(group.pending.popleft().result())
+        group.places += 1
+        if len(place.views):
+            first_view, first_pair = self._columns["features"].length, self._columns["views"].length
+            for name, rows in place._replace(views=place.views + first_view)._asdict().items():
+                self._columns[name].append(torch.from_numpy(rows))
+            group.pairs += range(first_pair, first_pair + len(place.views))
+
+    def draw(self, groups: Sequence[Group], pairs: int, seed: Sequence[int]) -> Batch:
+        """A group that is still growing gives its newer places more often, so that all are seen about as much."""
+        rng, shares = np.random.default_rng(seed), np.array([group.share * bool(group.pairs) for group in groups])
+        chosen = [
+            group.pairs[int(len(group.pairs) * place)]
+            for group, count in zip(groups, rng.multinomial(pairs, shares / shares.sum()), strict=True)
+            for place in rng.random(count) ** (0.5 if group.pending else 1)
+        ]
+        rows = torch.tensor(chosen, device=DEVICE)
+        views, poses, cells = (self._columns[name].rows[rows].flatten(0, 1) for name in Place._fields[5:])
+        features, lens, log_size, rigid, range_m = (self._columns[name].rows[views] for name in Place._fields[:5])
+        judged = (range_m.isfinite() | ~rigid[:, ::2, ::2]).flatten(1)
+        usual_m = range_m.flatten(1).nanmedian(1).values.nan_to_num(1.0).clamp(min=0.2)
+        inputs = torch.cat([features * float(FEATURE_STEP), lens], -1)
+        return Batch(inputs, poses, cells.float(), judged.float(), log_size, rigid.float(), usual_m)
 
 
-def _row(this: View, other: View, cells: Floats) -> tuple[Floats, ...]:
-    record = this.record
-    inputs = np.concatenate([record["features"] * np.float32(FEATURE_STEP), record["lens"]], -1)
-    judged = np.isfinite(record["range_m"]) | ~record["rigid"][::2, ::2]
-    known = record["range_m"][np.isfinite(record["range_m"])]
-    usual = np.median(known) if len(known) else np.float32(1)
-    pose = (other.world_from_camera.inverse() @ this.world_from_camera).matrix
-    return inputs, pose, cells, judged.ravel(), record["log_size"], record["rigid"], np.asarray(usual)
+class _Column:
+    """A tensor that grows."""
 
+    def __init__(self) -> None:
+        self.rows, self.length = torch.empty(0), 0
 
-def _cells(this: View, other: View) -> Floats:
-    points = (this.record["lens"][..., :3] * this.record["range_m"][..., None]).reshape(-1, 3)
-    points = (other.world_from_camera.inverse() @ this.world_from_camera).apply(points)
-    cells = (other.camera.project(points) + 0.5) / PATCH_PX - 0.5
-    inside = ((cells > -0.5) & (cells < np.array([other.camera.width, other.camera.height]) / PATCH_PX - 0.5)).all(1)
-    column, row = np.rint(np.nan_to_num(cells)).clip(0, (COLUMNS - 1, ROWS - 1)).astype(int).T
-    hidden = other.record["range_m"][row, column] < 0.6 * np.linalg.norm(points, axis=1)
-    seen = inside & ~hidden & other.record["rigid"][2 * row, 2 * column] & other.record["lens"][row, column].any(1)
-    return np.where((seen & this.record["lens"].any(-1).ravel())[:, None], cells, np.nan)
+    def append(self, rows: Tensor) -> None:
+        end = self.length + len(rows)
+        if end > len(self.rows):
+            larger = rows.new_empty((end * 3 // 2, *rows.shape[1:]), device=DEVICE)
+            if self.length:
+                larger[: self.length] = self.rows[: self.length]
+            self.rows = larger
+        self.rows[self.length : end] = rows
+        self.length = end

@@ -48,19 +48,21 @@ def room_shots(seed: int) -> Iterator[Shot]:
     sensor = Sensor(highlight_weight=0.2, gamma=rng.uniform(0.45, 0.9), blur_px=0.55, vignetting=0.1, lamp=0.0)
     target = room.fixtures["centre"][rng.integers(len(room.fixtures))]
     inwards = np.arctan2(-target[1], -target[0]) + rng.normal(0, 0.5)
-    away_m, height_m = rng.uniform(0.9, 3.2), FLOOR_M + rng.uniform(1.1, 1.6)
+    away_m, height_m = np.exp(rng.uniform(np.log(0.55), np.log(3.2))), FLOOR_M + rng.uniform(1.1, 1.6)
+    roll_rad = rng.choice([0.05, 0.12, 0.35])
     for _ in range(VIEWS):
         for spread in np.linspace(1, 3, 30):
-            angle, range_m = inwards + rng.normal(0, 0.35 * spread), away_m * np.exp(rng.normal(0, 0.2 * spread))
+            angle, range_m = inwards + rng.normal(0, 0.3 * spread), away_m * np.exp(rng.normal(0, 0.2 * spread))
             ground = target[:2] + range_m * np.array([np.cos(angle), np.sin(angle)])
             position = np.array([*ground.clip(0.4 - room.half_m, room.half_m - 0.4), rng.normal(height_m, 0.15)])
             if stage.clearance_m(position) > 0.25:
                 break
-        pose = _facing(position, target, rng.normal(0, [0.15, 0.24, rng.choice([0.06, 0.3])]))
+        pose = _facing(position, target, rng.normal(0, [0.15, 0.24, roll_rad]))
         exposure = stage.photograph(
             bearings, pose, room.random_light(rng) if rng.random() < 0.2 else light, rng, sensor
         )
-        yield Shot(camera, pose, spoilt(_shaken(exposure.image, rng, 0.3), rng), exposure.range_m, exposure.rigid)
+        image = _shaken(exposure.image, rng, 0.25)
+        yield Shot(camera, pose, spoilt(image, rng) if rng.random() < 0.6 else image, exposure.range_m, exposure.rigid)
 
 
 def street_shots(seed: int) -> Iterator[Shot]:
