@@ -27,15 +27,21 @@ def open_video(path: Path) -> "cv2.VideoCapture":
 def sample_video(path: Path, count: int) -> list[Image]:
     """Up to `count` evenly spaced grey frames, with the first and the last."""
     with blame(path, cv2.error):
-        video, length = open_video(path), 0
-        while length <= MAX_FRAMES and video.grab():  # The length in a file's header is often wrong.
-            length += 1
+        video = open_video(path)
+        stated = int(video.get(cv2.CAP_PROP_FRAME_COUNT))
+        frames, length = _sample(video, stated, count)
         if not 2 <= length <= MAX_FRAMES:
             raise ValueError(f"a clip must have 2 to {MAX_FRAMES:,} frames")
-        video, wanted, frames = open_video(path), {round(n * (length - 1) / (count - 1)) for n in range(count)}, []
-        for number in range(length):
-            if video.grab() and number in wanted:
-                grey = cv2.cvtColor(video.retrieve()[1], cv2.COLOR_BGR2GRAY)
-                shrink = min(math.sqrt(_MAX_PIXELS / grey.size), 1)
-                frames.append(cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA))
-    return frames
+        return frames if length == stated else _sample(open_video(path), length, count)[0]  # Headers are often wrong.
+
+
+def _sample(video: "cv2.VideoCapture", expected: int, count: int) -> tuple[list[Image], int]:
+    """As if it had the `expected` length; and its true length, or one over the limit."""
+    wanted, frames, length = {round(n * (expected - 1) / (count - 1)) for n in range(count)}, [], 0
+    while length <= MAX_FRAMES and video.grab():
+        if length in wanted:
+            grey = cv2.cvtColor(video.retrieve()[1], cv2.COLOR_BGR2GRAY)
+            shrink = min(math.sqrt(_MAX_PIXELS / grey.size), 1)
+            frames.append(cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA))
+        length += 1
+    return frames, length

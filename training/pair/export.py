@@ -2,6 +2,7 @@
 
 import warnings
 from io import BytesIO
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from edgepose.models.canvas import CHANNELS, COLUMNS, ROWS
 from edgepose.models.packing import Packed, pack_transformer
 from edgepose.training.pair.network import Answer, PairNetwork
 
+_LEAST_SHARED_BYTES = 1000
 _SHAPE = [2, ROWS, COLUMNS, CHANNELS + 4]
 _OUTPUTS = Answer._fields[:5]  # The rest serve the loss.
 
@@ -38,5 +40,19 @@ def export_pair(network: PairNetwork) -> list[Packed]:
             opset_version=17,
             dynamo=False,
         )
-    nodes = onnx.load_from_string(file.getvalue()).graph.node
-    return pack_transformer("pair", file.getvalue(), _SHAPE, [node.name for node in nodes if "/head/" in node.name])
+    model = onnx.load_from_string(file.getvalue())
+    _share_constants(model.graph)
+    exact = [node.name for node in model.graph.node if "/head/" in node.name]
+    return pack_transformer("pair", model.SerializeToString(), _SHAPE, exact)
+
+
+def _share_constants(graph: Any) -> None:
+    """The tracer writes a table anew for each use, which would double the file."""
+    first_with: dict[bytes, str] = {}
+    for node in graph.node:
+        if node.op_type == "Constant" and len(value := node.attribute[0].SerializeToString()) > _LEAST_SHARED_BYTES:
+            name = first_with.setdefault(value, node.output[0])
+            if name != node.output[0]:
+                node.op_type = "Identity"
+                node.input.append(name)
+                del node.attribute[:]

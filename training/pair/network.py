@@ -97,7 +97,10 @@ class _Attention(nn.Module):
         weights, biases = self.key.weight.chunk(2), self.key.bias.chunk(2)
         query, key = map(self._rotated, (normed, seen), weights, biases)
         value = _heads(self.value(seen))
-        mixed = functional.scaled_dot_product_attention(query, key, value)
+        if query.is_cuda:
+            mixed = functional.scaled_dot_product_attention(query, key, value)
+        else:  # where the fused kernel is much slower
+            mixed = (query * (_WIDTH // _HEADS) ** -0.5 @ key.transpose(2, 3)).softmax(-1) @ value
         return tokens + self.out(mixed.transpose(1, 2).flatten(2))
 
     def _rotated(self, tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
