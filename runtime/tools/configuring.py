@@ -1,6 +1,5 @@
 """Writes a service's config from what a recording says of its vehicle."""
 
-import json
 import os
 from collections.abc import Mapping
 from itertools import islice
@@ -17,6 +16,7 @@ from edgepose.maps.readers.recordings.recording import Recording
 from edgepose.maps.store.lidar_map import LidarMap
 from edgepose.runtime.replay.rig import RigView
 from edgepose.runtime.service.config import HEIGHTS_M, LIDAR, RATES_HZ, State, table_of
+from edgepose.runtime.tools.toml_text import placement, toml_text
 
 _SAMPLES = 30  # frames, or places
 
@@ -50,19 +50,15 @@ def write_config(path: Path, rig: Mapping[str, RigView], lidar_map: Path, height
     check_writable(path)
     for name, view in rig.items():
         write_camera(files[name], view.camera)
-    write_bytes(path, "\n".join(f"[{name}]\n{_lines(table)}" for name, table in tables.items()).encode())
+    write_bytes(path, toml_text(tables).encode())
     return files
 
 
 def _camera_table(view: RigView, file: Path) -> dict[str, Any]:
-    mount = view.mount and {
-        "position": (view.mount.position.round(4) + 0.0).tolist(),
-        "orientation": (view.mount.quaternion.round(7) + 0.0).tolist(),
-    }
     return {
         "camera": file.name,
         "stream": view.recording.choice.camera or view.recording.stream,
-        "mount": mount,
+        "mount": view.mount and placement(view.mount),
         "rate_hz": _rate_hz(view.recording),
     }
 
@@ -70,14 +66,3 @@ def _camera_table(view: RigView, file: Path) -> dict[str, Any]:
 def _rate_hz(recording: Recording) -> float | None:
     gaps_s = np.diff([stamp for stamp, _ in islice(recording.frames(), _SAMPLES)])
     return round(float(np.clip(1 / np.median(gaps_s), *RATES_HZ)), 1) if len(gaps_s) else None
-
-
-def _lines(table: Mapping[str, Any]) -> str:
-    return "".join(f"{key} = {_value(value)}\n" for key, value in table.items() if value is not None)
-
-
-def _value(value: Any) -> str:
-    """TOML writes text, numbers and lists as JSON does."""
-    if isinstance(value, dict):
-        return "{ " + ", ".join(_lines(value).splitlines()) + " }"
-    return json.dumps(value, ensure_ascii=False)
