@@ -1,5 +1,6 @@
 """What a report knows of each frame."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from edgepose.kernels.geometry.pose import Pose, Sigmas
 from edgepose.runtime.integrity.status import Status
 
 MAX_BYTES = 500 << 20
+_APART_S = 1e-6
 _Row = Annotated[list[float], Meta(min_length=6, max_length=6)]
 
 
@@ -66,7 +68,13 @@ class Judged:
 
 
 def read_details(path: Path) -> Mapping[float, Detail]:
+    """Cameras that fire together get stamps a microsecond apart, the measured ones first, as in the pose file."""
     with blame(path, RecursionError):
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"over {MAX_BYTES >> 20} MB, which is too large for a run's details")
-        return {detail.stamp: detail for detail in json.Decoder(Detail).decode_lines(path.read_text("utf-8-sig"))}
+        lines = json.Decoder(Detail).decode_lines(path.read_text("utf-8-sig"))
+    details, seen = {}, Counter[float]()
+    for detail in sorted(lines, key=lambda each: (each.stamp, each.status is not Status.MEASURED)):
+        details[detail.stamp + seen[detail.stamp] * _APART_S] = detail
+        seen[detail.stamp] += 1
+    return details

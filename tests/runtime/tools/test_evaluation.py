@@ -60,7 +60,7 @@ def test_eval_holds_measured_and_predicted_poses_to_their_protection_levels(tmp_
     lines = [
         {"stamp": stamp, "status": status, "position": poses[stamp].position.tolist(), "protection_m": level}
         for stamp, (status, _, level) in enumerate(said)
-    ] + [{"stamp": 1.000001, "status": "invalid", "position": None, "protection_m": None}]
+    ] + [{"stamp": 1, "status": "invalid", "position": None, "protection_m": None}]
     write_poses(tmp_path / "truth", truth)
     write_poses(tmp_path / "poses", {stamp: poses[stamp] for stamp in (0, 1)})
     (tmp_path / "details").write_text("\n".join(map(json.dumps, lines)))
