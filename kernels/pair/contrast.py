@@ -1,10 +1,11 @@
 """A grey image's local contrast at several scales, which light and exposure hardly change.
 
-At each level I of a Gaussian pyramid, of which the finest is blurred by 0.8 pixels:
+Light multiplies, and a sensor's noise grows with its root, so grey levels g become 16 sqrt(g + 4). At each level I of
+that image's Gaussian pyramid, of which the finest is blurred by 0.8 pixels:
 
     band = I - mean of I over 11x11
     contrast = band / sqrt(mean of band^2 over 9x9 + floor)
-    floor = 0.3^2 mean of band^2 over every third row and column + 0.01
+    floor = (0.4 mean of |band| over every third row and column)^2 + 0.25
 """
 
 from dataclasses import dataclass
@@ -18,19 +19,35 @@ from edgepose.kernels.jit import f32, kernel
 
 LEVELS = 4  # Pixel x of level n is pixel x * 2**n of the image.
 _FINEST_BLUR, _SURROUND_PX, _GAIN_PX = 0.8, 11, 9
-_FLOOR_SHARE = 0.3  # Contrast under this share of the image's usual one is not amplified.
+_FLOOR_SHARE = 0.4  # Contrast under this share of the image's usual one is not amplified,
+_FLOOR = 0.25  # nor is that of the steps between grey levels.
+_TONES = 16 * np.sqrt(np.arange(256, dtype=np.float32) + 4)
+
+
+def pyramid(grey: Image) -> list[Floats]:
+    levels = [cv2.LUT(grey, _TONES)]
+    while len(levels) < LEVELS:
+        levels.append(cv2.pyrDown(levels[-1]))
+    return levels
+
+
+def band_pass(levels: list[Floats], level: int) -> Floats:
+    return _less_surround(levels[level] if level else cv2.GaussianBlur(levels[0], (5, 5), _FINEST_BLUR))
+
+
+def contrast(levels: list[Floats], level: int) -> Floats:
+    band = band_pass(levels, level)
+    return _levelled(band, (_FLOOR_SHARE * float(np.abs(band[::3, ::3]).mean())) ** 2 + _FLOOR)
 
 
 def band_passes(grey: Image) -> list[Floats]:
-    levels = [grey.astype(np.float32)]
-    while len(levels) < LEVELS:
-        levels.append(cv2.pyrDown(levels[-1]))
-    levels[0] = cv2.GaussianBlur(levels[0], (5, 5), _FINEST_BLUR)
-    return [_less_surround(level) for level in levels]
+    levels = pyramid(grey)
+    return [band_pass(levels, level) for level in range(LEVELS)]
 
 
 def contrasts(grey: Image) -> list[Floats]:
-    return [_levelled(band, _FLOOR_SHARE**2 * np.square(band[::3, ::3]).mean() + 0.01) for band in band_passes(grey)]
+    levels = pyramid(grey)
+    return [contrast(levels, level) for level in range(LEVELS)]
 
 
 @kernel
@@ -45,12 +62,12 @@ def _less_surround(level: Floats) -> Floats:
 
 @kernel
 def _levelled(band: Floats, floor: float) -> Floats:
-    contrast, columns = np.empty_like(band), np.zeros(band.shape[1] + MAX_SIDE, np.float32)
+    out, columns = np.empty_like(band), np.zeros(band.shape[1] + MAX_SIDE, np.float32)
     for y in range(len(band)):
-        box_row(band, y, _GAIN_PX, _GAIN_PX // 2, True, columns, contrast[y])
+        box_row(band, y, _GAIN_PX, _GAIN_PX // 2, True, columns, out[y])
         for x in range(band.shape[1]):
-            contrast[y, x] = band[y, x] / np.sqrt(abs(contrast[y, x]) * f32(1 / _GAIN_PX**2) + f32(floor))
-    return contrast
+            out[y, x] = band[y, x] / np.sqrt(abs(out[y, x]) * f32(1 / _GAIN_PX**2) + f32(floor))
+    return out
 
 
 @dataclass(frozen=True)

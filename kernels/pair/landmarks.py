@@ -1,9 +1,11 @@
 """Chooses the points of an image that another view will be measured against, and gives each a place in space.
 
-With l0 and l1 the smaller eigenvalue of the structure tensor (Shi and Tomasi, "Good Features to Track", 1994) at the
-two finest levels of the band-passed image, corners are the local maxima of
+A dark cabin has few corners, so edges and shading count too. With l and L the smaller and the larger eigenvalue of the
+band-passed image's structure tensor (Shi and Tomasi, "Good Features to Track", 1994), at its two finest levels:
 
-    strength = sqrt(l0 l1) / max(mean grey over 31x31 + 8, 0.3 mean grey of the image)
+    strength = sqrt(r0 r1),  r = l + 0.04 L
+
+A landmark is the strongest pixel of its 6x6 cell, if that is on a ridge of the strength, and stands out from the noise.
 
 Where a sensor measured ranges within 7x7 pixels of a corner, and their logarithms span `step`:
 
@@ -18,9 +20,11 @@ import numpy as np
 from edgepose.kernels.arrays import Bools, Floats, Image, Ints
 from edgepose.kernels.geometry.camera import Camera
 from edgepose.kernels.lidar.thinning import thin
-from edgepose.kernels.pair.contrast import band_passes
+from edgepose.kernels.pair.contrast import band_pass, pyramid
 
-_BUCKET_PX, _APART_PX, _BORDER_PX = 48, 7, 8
+_BUCKETS, _CELL_PX, _BORDER_PX = 133, 6, 8
+_EDGE_WORTH, _RIDGE_SHARE = 0.04, 0.8
+_FAINTEST = 0.002  # as a share of the strongest landmarks' strength
 _MAX_SLANT = 2.5  # as a tangent
 _SENSOR_SIGMA = 0.015
 _DARK_SHARE = 0.12
@@ -43,16 +47,31 @@ class Landmarks:
 
 
 def find_corners(grey: Image, allowed: Bools, count: int) -> Floats:
-    """Strong at two scales, and scattered over the image."""
-    fine, coarser = (cv2.cornerMinEigenVal(level, 5).clip(min=0) for level in band_passes(grey)[:2])
+    """And points on edges. They are strong at two scales, and scattered over the image."""
+    levels = pyramid(grey)
+    fine, coarser = (_strength(band_pass(levels, level)) for level in range(2))
     strength = np.sqrt(fine * cv2.pyrUp(coarser, dstsize=grey.shape[::-1]))
-    strength /= (cv2.blur(grey, (31, 31)) + np.float32(8)).clip(min=0.3 * grey.mean())  # Shade has less contrast.
-    peaks = (strength == cv2.dilate(strength, np.ones((_APART_PX,) * 2, np.uint8))) & (strength > 0) & allowed
-    y, x = np.nonzero(peaks[_BORDER_PX:-_BORDER_PX, _BORDER_PX:-_BORDER_PX])
-    pixels = np.column_stack([x, y]) + _BORDER_PX
-    return pixels[thin(pixels.astype(float), strength[pixels[:, 1], pixels[:, 0]] ** 0.3, count, _BUCKET_PX)].astype(
-        np.float64
-    )
+    strength *= allowed & (strength >= _RIDGE_SHARE * cv2.dilate(strength, np.ones((5, 5), np.uint8)))
+    rows, columns = (np.array(grey.shape) - 2 * _BORDER_PX) // _CELL_PX
+    inner = strength[_BORDER_PX:, _BORDER_PX:][: rows * _CELL_PX, : columns * _CELL_PX]
+    cells = inner.reshape(rows, _CELL_PX, columns, _CELL_PX).swapaxes(1, 2).reshape(rows, columns, -1)
+    best = cells.max(axis=-1)
+    row, column = np.nonzero(best > _FAINTEST * np.quantile(best, 0.99))
+    y, x = np.divmod(cells[row, column].argmax(axis=-1), _CELL_PX)
+    pixels, strengths = np.column_stack([_CELL_PX * column + x, _CELL_PX * row + y]) + _BORDER_PX, best[row, column]
+    # Two cells can share one peak on their border.
+    tops = np.zeros(grey.shape, np.float32)
+    tops[pixels[:, 1], pixels[:, 0]] = strengths
+    alone = strengths >= cv2.dilate(tops, np.ones((_CELL_PX + 1,) * 2, np.uint8))[pixels[:, 1], pixels[:, 0]]
+    kept = pixels[alone].astype(np.float64)
+    return kept[thin(kept, strengths[alone] ** 0.3, count, (grey.size / _BUCKETS) ** 0.5)]
+
+
+def _strength(band: Floats) -> Floats:
+    right, down = cv2.Sobel(band, -1, 1, 0), cv2.Sobel(band, -1, 0, 1)
+    xx, xy, yy = (cv2.blur(product, (5, 5)) for product in (right * right, right * down, down * down))
+    mean, spread = (xx + yy) / 2, cv2.magnitude((xx - yy) / 2, xy)
+    return (mean - spread + _EDGE_WORTH * (mean + spread)).clip(min=0)
 
 
 def image_circle(camera: Camera, grey: Image) -> Bools:

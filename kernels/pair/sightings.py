@@ -32,6 +32,10 @@ class LensTable:
         x, y = (np.arange(0.0, size + 2 * _KNOT_PX, _KNOT_PX) for size in (camera.width, camera.height))
         return LensTable(camera, camera.bearings(np.stack(np.meshgrid(x, y), -1)))
 
+    def bearings(self, pixels: Floats) -> Floats:
+        flat = np.ascontiguousarray(pixels.reshape(-1, 2))
+        return self.sightings(flat, np.ones((len(flat), 3)))[:, 0].reshape(*pixels.shape[:-1], 3)
+
     def sightings(self, pixels: Floats, information: Floats) -> Floats:
         """(n, 3, 3): the bearing, and two rows across it that give an error in standard deviations. NaN off the lens.
 

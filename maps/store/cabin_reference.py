@@ -1,4 +1,4 @@
-"""A cabin's reference view."""
+"""A cabin's reference: the enrolled view, and those that it has grown by."""
 
 from dataclasses import dataclass
 from os import PathLike
@@ -13,11 +13,13 @@ from edgepose.maps.store.keyframe import Keyframe, decode_keyframe, encode_keyfr
 class CabinReference:
     camera: Camera  # of the images that are located
     keyframe: Keyframe  # Its world is the vehicle.
+    grown: tuple[Keyframe, ...] = ()  # They share its scale.
 
     def save(self, file: str | PathLike[str]) -> None:
-        write_cabin_file(Path(file), CabinFile(self.camera, encode_keyframe(self.keyframe, lossless=True)))
+        anchor, *grown = (encode_keyframe(each, lossless=True) for each in (self.keyframe, *self.grown))
+        write_cabin_file(Path(file), CabinFile(self.camera, anchor, tuple(grown)))
 
 
 def read_cabin_reference(file: str | PathLike[str]) -> CabinReference:
     content = read_cabin_file(Path(file))
-    return CabinReference(content.camera, decode_keyframe(content.anchor))
+    return CabinReference(content.camera, decode_keyframe(content.anchor), tuple(map(decode_keyframe, content.grown)))

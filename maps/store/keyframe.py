@@ -1,6 +1,6 @@
 """A posed view that other images are measured against: a cabin's reference, or one of a database."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -24,9 +24,10 @@ class Keyframe:
     landmarks: Landmarks
     patch_ranges_m: Floats  # for each of the backbone's patches
     log_scale_sigma: float  # the standard deviation of the logarithm of a factor that all ranges share
+    covariance: Floats = field(default_factory=lambda: np.zeros((6, 6)))  # of its pose, if that was measured
 
 
-class _Record(Struct):
+class _Record(Struct, omit_defaults=True):
     """Its names are the stored format's."""
 
     camera: Camera
@@ -37,6 +38,7 @@ class _Record(Struct):
     landmarks: bytes
     patch_ranges_m: bytes
     scale_spread: float
+    covariance: bytes = b""
 
 
 def quantised(features: Floats) -> Ints:
@@ -56,6 +58,7 @@ def encode_keyframe(keyframe: Keyframe, lossless: bool) -> bytes:
         np.column_stack([marks.pixels, marks.ranges_m, marks.log_range_sigmas, marks.slopes]).astype("<f4").tobytes(),
         keyframe.patch_ranges_m.astype("<f4").tobytes(),
         keyframe.log_scale_sigma,
+        keyframe.covariance.astype("<f8").tobytes() if keyframe.covariance.any() else b"",
     )
     return msgpack.encode(record, enc_hook=float)
 
@@ -71,6 +74,7 @@ def decode_keyframe(content: bytes) -> Keyframe:
         Landmarks(marks[:, :2], marks[:, 2], marks[:, 3], marks[:, 4:]),
         np.frombuffer(record.patch_ranges_m, "<f4").astype(np.float64),
         record.scale_spread,
+        np.frombuffer(record.covariance, "<f8").reshape(6, 6) if record.covariance else np.zeros((6, 6)),
     )
 
 

@@ -1,8 +1,10 @@
 """Decides whether a pose from the pair engine may be believed, and how far.
 
-docs/pair-engine.md defines each quantity.
+The chance that a fit is wrong, and its covariance, come from a fitted `Decision`. This file says what that is told, and
+holds the plain gates. docs/pair-engine.md defines each quantity.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -10,30 +12,34 @@ import numpy as np
 
 from edgepose.kernels.arrays import Floats
 from edgepose.kernels.geometry.pose import Sigmas
+from edgepose.models.decision import Decision
 from edgepose.runtime.integrity.status import Reason
 
-MIN_BREADTH, MIN_IDENTITY = 20.0, 54.0
 RIVAL_RAD = np.radians(3.0)  # Poses further apart than this are rivals.
 CABIN_MAX_SIGMA_M = 0.11
+FILLED_LOG_RANGE_SIGMA = 0.2  # of a guess that measured neighbours have corrected
 
 _MIN_LEAD = 1.5  # times the breadth of a rival
-_MAX_GUESSED_SHARE, _MAX_NOISE_SCALE = 0.7, 2.5  # Either alone may be passed.
 _MAX_SIGMA_RAD = np.radians(2.0)
 _RELOC_MAX_SIGMA_SHARE, _RELOC_MAX_SIGMA_M = 0.03, (0.08, 0.3)  # The share is of the landmarks' range.
-
-_INFLATION, _CONFUSED_INFLATION = 6.0, 0.6  # Neighbouring patches share their errors.
-_FLOOR_RAD = np.radians(0.08)  # errors of the calibration
-_SHAPE_SHARE = 0.3  # Guessed ranges are wrong over whole regions, which passes for a turn and a shift.
+_OF_GRIP = frozenset({"turn_grip", "shift_grip", "separation", "closeness", "stillness", "readout_grip"})
 
 
 @dataclass(frozen=True)
 class Support:
+    sought: int  # landmarks in view
+    found: int
+    inliers: int
+    regions: int  # of the image, in which landmarks were sought
     breadth: float  # how much of the image agrees
-    identity: float  # how surely it shows the very same things, and not others of their kind
+    sharp: int  # matches that show the very same thing, and not another of its kind
+    dissent: int  # regions that do not agree
+    score: float  # the inliers' mean correlation
+    strong_score: float  # that of the strongest landmarks, where all but the inliers count as zero
 
     @property
-    def is_enough(self) -> bool:
-        return self.breadth >= MIN_BREADTH and self.identity >= MIN_IDENTITY
+    def identity(self) -> float:
+        return self.sharp / self.sought
 
 
 @dataclass(frozen=True)
@@ -41,28 +47,83 @@ class FitSummary:
     """What the decision needs to know of a fitted pose."""
 
     support: Support
+    level: int  # of the image pyramid
     noise_scale: float
     covariance: Floats  # the fit's own, in the world
-    information: Floats  # on a step in the camera's frame; only the lower triangle is read
-    baseline_m: Floats  # from the keyframe to the camera, in the world
+    turn_information: Floats  # 3x3, were all else known
+    last_step_rad: float  # from where the landmarks were looked for
+    baseline_m: Floats  # from the keyframe that gives the scale to the camera, in the world
+    turn_rad: float  # likewise
     range_m: float  # the inliers' median
-    has_measured_ranges: bool  # whether the keyframe's scale is from a sensor or from triangulation
-    log_scale_sigma: float  # the keyframe's
+    log_scale_sigma: float  # that keyframe's
     guessed_share: float  # of the inliers, whose own range was not measured
-    filled_log_range_sigma: float  # of such a range, once measured neighbours have corrected it
+    shape_error: float  # how far the fit bent the guessed ranges, in standard deviations
+    readout_rad: float  # the turn from the top row to the bottom one
+    readout_step: Floats  # that the pose would take, in the world, if a turn that is held at zero were fitted
+
+
+def features_of(fit: FitSummary) -> dict[str, float]:
+    """More of each is safer."""
+    support = fit.support
+    shift, turn, held = np.linalg.eigvalsh(
+        (fit.covariance[:3, :3], fit.covariance[3:, 3:], fit.turn_information)
+    ).tolist()
+    return {
+        "breadth": support.breadth,
+        "agreement": support.breadth / support.regions,
+        "identity": support.identity,
+        "precision": support.inliers / support.found,
+        "consent": 1 - support.dissent / support.regions,
+        "score": support.score,
+        "strong_score": support.strong_score,
+        "fineness": -fit.level,
+        "tightness": -fit.noise_scale,
+        "rest": -math.log(fit.last_step_rad + 1e-3),
+        "shape": -fit.shape_error,
+        "turn_grip": -math.log(turn[-1]) / 2,
+        "shift_grip": -math.log(shift[-1] / fit.range_m**2) / 2,
+        "separation": -math.log(max(turn[-1] * held[1], 1e-9)),  # A narrow view can hardly tell a turn from a shift.
+        "closeness": -math.hypot(*fit.baseline_m) / fit.range_m * fit.guessed_share,
+        "stillness": -fit.readout_rad,
+        "readout_grip": -math.log(math.hypot(*fit.readout_step[3:]) + 1e-3),
+    }
+
+
+def covariance_parts(fit: FitSummary) -> list[Floats]:
+    """The fit's own; the scale's; and floors for the calibration, for guessed ranges and for a rolling shutter."""
+    # Ranges that were only filled in from measured ones share their errors, which tells if few of those are seen.
+    guessed_share, even = fit.guessed_share, np.diag([fit.range_m**2] * 3 + [1.0] * 3)
+    log_scale_sigma = max(fit.log_scale_sigma, FILLED_LOG_RANGE_SIGMA * guessed_share**4)
+    unscaled, parallax = (
+        log_scale_sigma * np.append(fit.baseline_m, np.zeros(3)),
+        math.hypot(*fit.baseline_m) / fit.range_m,
+    )
+    return [
+        fit.covariance,
+        np.outer(unscaled, unscaled),
+        np.radians(0.1) ** 2 * even,
+        (0.01 * fit.turn_rad) ** 2 * even,
+        (0.1 * parallax * guessed_share) ** 2 * even,
+        (0.01 * parallax) ** 2 * even,
+        (0.1 * fit.readout_rad) ** 2 * even,
+        np.outer(fit.readout_step, fit.readout_step),
+    ]
 
 
 def reason_to_refuse(
-    fit: FitSummary, covariance: Floats, rival_breadths: Iterable[float], max_sigma_m: float
+    decision: Decision,
+    features: dict[str, float],
+    covariance: Floats,
+    rival_breadths: Iterable[float],
+    max_sigma_m: float,
 ) -> Reason | None:
     """`covariance` is the one that would be published."""
-    if not fit.support.is_enough:
-        return Reason.NO_MATCH
-    if any(_MIN_LEAD * breadth > fit.support.breadth for breadth in rival_breadths):
+    if not decision.accepts(features):
+        terms = decision.log_odds.terms(features)
+        of_grip = sum(term for name, term in terms.items() if name in _OF_GRIP)
+        return Reason.NO_GRIP if 2 * of_grip > sum(terms.values()) else Reason.NO_MATCH
+    if any(_MIN_LEAD * breadth > features["breadth"] for breadth in rival_breadths):
         return Reason.AMBIGUOUS
-    # Guessed ranges and a loose fit together can make a wall seen from one side pass for one seen from another.
-    if fit.has_measured_ranges and fit.guessed_share > _MAX_GUESSED_SHARE and fit.noise_scale > _MAX_NOISE_SCALE:
-        return Reason.NO_GRIP
     return None if is_firm(covariance, max_sigma_m) else Reason.NO_GRIP
 
 
@@ -73,15 +134,3 @@ def is_firm(covariance: Floats, max_sigma_m: float) -> bool:
 
 def reloc_max_sigma_m(range_m: float) -> float:
     return float(np.clip(_RELOC_MAX_SIGMA_SHARE * range_m, *_RELOC_MAX_SIGMA_M))
-
-
-def widened_covariance(fit: FitSummary) -> Floats:
-    """The fit's own, with the errors that it cannot see."""
-    # Ranges that were only filled in from measured ones share their errors, which tells if few of those are seen.
-    log_scale_sigma = max(fit.log_scale_sigma, fit.filled_log_range_sigma * fit.guessed_share**4)
-    unscaled = log_scale_sigma * np.append(fit.baseline_m, np.zeros(3))
-    floor = _FLOOR_RAD**2 + (_SHAPE_SHARE / fit.range_m) ** 2 * (unscaled @ unscaled)
-    # How much less sure the turn is for the shift being unknown: a narrow view can hardly tell the two apart.
-    confusion = np.linalg.eigvalsh(fit.covariance[3:, 3:])[-1] * np.linalg.eigvalsh(fit.information[3:, 3:])[1]
-    widened = (_INFLATION + _CONFUSED_INFLATION * confusion) * fit.covariance
-    return widened + np.outer(unscaled, unscaled) + floor * np.diag([fit.range_m**2] * 3 + [1] * 3)

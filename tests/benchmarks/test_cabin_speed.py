@@ -8,8 +8,8 @@ import pytest
 
 from edgepose import CabinLocator, CabinReference, Pose, enroll_cabin
 from edgepose.maps.readers.image_files import write_image
-from edgepose.runtime.estimators.pair.matching import Source
 from edgepose.runtime.estimators.pair.picture import Picture
+from edgepose.runtime.estimators.pair.source import Source
 from edgepose.runtime.tools.bench.peers.features import KINDS, Features, relative_pose
 from tests.benchmarks import pair_sets
 from tests.benchmarks.tally import Tally

@@ -13,8 +13,8 @@ from edgepose.models.pair import PairNetwork
 from edgepose.runtime.estimators.pair.alignment import Alignment
 from edgepose.runtime.estimators.pair.engine import NARROW_SEARCH, Attempt, starts_from
 from edgepose.runtime.estimators.pair.keyframing import make_keyframe, patch_pixels
-from edgepose.runtime.estimators.pair.matching import Source
 from edgepose.runtime.estimators.pair.picture import Picture
+from edgepose.runtime.estimators.pair.source import Source
 
 _ROUNDS = 3
 _MAX_SKIPPED = 3  # frames in a row that show nothing, as blur makes them

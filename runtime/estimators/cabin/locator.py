@@ -1,45 +1,65 @@
 """The cabin estimator."""
 
-from concurrent.futures import ThreadPoolExecutor
+import math
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 
 from edgepose.kernels.arrays import Image
 from edgepose.kernels.geometry.pose import Pose
-from edgepose.kernels.pair.turn_search import TurnSearch
 from edgepose.maps.store.cabin_reference import CabinReference
 from edgepose.models.pair import PairNetwork
 from edgepose.runtime.estimators.bridge.chain import PoseNode, View
 from edgepose.runtime.estimators.bridge.trail import Trail
+from edgepose.runtime.estimators.cabin.growth import Growth
+from edgepose.runtime.estimators.cabin.pose_search import PoseSearch
+from edgepose.runtime.estimators.cabin.views import Views
 from edgepose.runtime.estimators.images import is_blank
+from edgepose.runtime.estimators.pair.alignment import Alignment
 from edgepose.runtime.estimators.pair.engine import NARROW_SEARCH, Attempt
-from edgepose.runtime.estimators.pair.matching import Source
-from edgepose.runtime.estimators.pair.picture import Picture
+from edgepose.runtime.estimators.pair.picture import Picture, optics_of
 from edgepose.runtime.estimators.stopwatch import Stopwatch
 from edgepose.runtime.integrity.estimate import Estimate, PairEvidence
 from edgepose.runtime.integrity.pair import CABIN_MAX_SIGMA_M, is_firm
 from edgepose.runtime.integrity.status import Reason
 
-_FOLLOWING_ROUNDS, _TURN_ROUNDS, _ROUNDS = 2, 2, 4
-_LEAST_LEAD = 5.3  # standard deviations
+_FOLLOWING_ROUNDS = 3
 _GLIMPSE, _IN_VIEW = 0.05, 0.35  # shares of the reference
 _STEADY_RAD = np.radians(12)  # A longer step between two frames is a jump, and says nothing of the next.
 
 
 class CabinLocator:
     """Finds `vehicle_from_camera`. While the reference is in view, each pose is measured against it, so none
-    drifts: earlier frames only say where to start."""
+    drifts: earlier frames only say where to start. Verified views grow the reference, on a thread of its own."""
 
-    def __init__(self, reference: CabinReference, network: PairNetwork | None = None, bridge: bool = False) -> None:
-        """With `bridge`, for consecutive frames, a pose is carried through them while the reference is out of view."""
+    def __init__(
+        self,
+        reference: CabinReference,
+        network: PairNetwork | None = None,
+        bridge: bool = False,
+        grow: bool = True,
+        live: bool = False,
+    ) -> None:
+        """With `bridge`, for consecutive frames, a pose is carried through them while the reference is out of view.
+
+        A frame waits until the reference has grown by the last, so that a run can be repeated. A `live` one does not.
+        """
         self.camera, self.network = reference.camera, network or PairNetwork()
-        keyframe = reference.keyframe
-        self.runs_on, self._source, self._watch = self.network.runs_on, Source(keyframe), Stopwatch()
-        # With guessed ranges, a fit that starts from a pure turn can pass a shift off as one.
-        self._turns = TurnSearch(keyframe.camera, keyframe.grey) if self._source.is_measured else None
-        self._bridge, self._trail = bridge, Trail()
-        self._helper = ThreadPoolExecutor(1, "edgepose-cabin")
+        self.runs_on, self._watch = self.network.runs_on, Stopwatch()
+        self._growth = Growth((reference.keyframe, *reference.grown), self.network)
+        self._search = PoseSearch(optics_of(self.camera).camera)
+        self._views = Views(self._growth.sources(), self._search)
+        self._bridge, self._trail, self._grows, self._is_live = bridge, Trail(), grow, live
+        self._helper, self._grower = ThreadPoolExecutor(1, "edgepose-cabin"), ThreadPoolExecutor(1, "edgepose-growth")
+        self._growing: Future[Views] | None = None
         self.reset()
+
+    @property
+    def reference(self) -> CabinReference:
+        """As it has grown."""
+        self.finish_growing()
+        return self._views.reference(self.camera)
 
     def reset(self) -> None:
         """The next frame starts from scratch."""
@@ -50,32 +70,52 @@ class CabinLocator:
     def locate(self, image: Image, search: bool = True) -> Estimate:
         """From the last pose, or if that fails and it may `search`, from scratch."""
         self._watch = Stopwatch()
+        if self._growing and (self._growing.done() or not self._is_live):
+            with self._watch.stage("grow"):
+                self.finish_growing()
         picture = Picture(self.camera, image, self.network)
-        estimate = Estimate(reason=Reason.BLANK_IMAGE) if is_blank(picture.grey) else self._measure(picture, search)
-        step = self._last.step_to(estimate.pose) if self._last and estimate.pose else np.zeros(6)
-        self._step = step * (np.linalg.norm(step[3:]) < _STEADY_RAD)
-        self._last = estimate.pose or self._last
+        attempt = Attempt(picture)
+        estimate = Estimate(reason=Reason.BLANK_IMAGE) if is_blank(picture.grey) else self._measure(attempt, search)
+        # A pose that is refused only because its scale is in doubt still says where to start.
+        pose = estimate.pose or attempt.found
+        step = self._last.step_to(pose) if self._last and pose else np.zeros(6)
+        self._step, self._last = step * (math.hypot(*step[3:]) < _STEADY_RAD), pose or self._last
+        if estimate.pose:
+            metres, radians = self._views.anchor.keyframe.world_from_camera.distance_to(estimate.pose)
+            estimate = replace(estimate, moved_m=metres, moved_deg=math.degrees(radians))
         return self._watch.stop(estimate)
+
+    def finish_growing(self) -> None:
+        """Between frames, so that the next need not wait."""
+        growing, self._growing = self._growing, None
+        if growing:
+            self._views = growing.result()
 
     def warm_up(self) -> None:
         """Compile or load every kernel, so that the first frame is as fast as the rest."""
-        keyframe = self._source.keyframe
-        if self._turns:
-            self._helper.submit(self._turns, keyframe.grey).result()
-        Attempt(Picture(keyframe.camera, keyframe.grey, self.network)).find(self._source, self.network, _ROUNDS)
+        keyframe = self._views.anchor.keyframe
+        attempt = Attempt(Picture(keyframe.camera, keyframe.grey, self.network))
+        self._helper.submit(attempt.picture.prepare).result()
+        self._views.find_by_network(attempt, self.network)
+        if self._grows and attempt.best:
+            self._grower.submit(Growth([keyframe], self.network).add, attempt.best).result()
 
-    def _measure(self, picture: Picture, search: bool) -> Estimate:
-        view, attempt = View(picture, self.network), Attempt(picture)
+    def _measure(self, attempt: Attempt, search: bool) -> Estimate:
+        picture, view, views = attempt.picture, View(attempt.picture, self.network), self._views
         was_away, self._away = self._away, False
         bridged = self._trail.extend_to(view) if was_away else None
         if bridged is None:
             self._against_the_reference(attempt, search)
-        elif self._source.covisibility(picture, bridged.pose) > _GLIMPSE:
-            attempt.converge(self._source, bridged.pose, _FOLLOWING_ROUNDS, NARROW_SEARCH)
+        elif views.covisibility(picture, bridged.pose) > _GLIMPSE:
+            attempt.converge(views.near(picture, bridged.pose), bridged.pose, _FOLLOWING_ROUNDS, NARROW_SEARCH)
 
         estimate = attempt.verified(CABIN_MAX_SIGMA_M)
-        if estimate.pose and estimate.covariance is not None:
-            if self._bridge:
+        estimate = replace(estimate, evidence=replace(estimate.evidence, keyframes=len(views.sources)))
+        if attempt.found and attempt.best:
+            if self._grows and not self._growing and views.would_gain_by(attempt.best):
+                picture.keep()
+                self._growing = self._grower.submit(self._grown_by, attempt.best)
+            if self._bridge and estimate.pose and estimate.covariance is not None:
                 self._trail.restart(PoseNode(view, estimate.pose, estimate.covariance, attempt.best))
             return estimate
         if search and not was_away:
@@ -85,30 +125,32 @@ class CabinLocator:
         return (bridged and self._accept(bridged)) or estimate
 
     def _against_the_reference(self, attempt: Attempt, search: bool) -> None:
+        picture, views = attempt.picture, self._views
+        picture.prepare_on(self._helper, 0)
         if self._last is not None:
             with self._watch.stage("follow"):
-                if attempt.converge(self._source, self._last.moved(self._step), _FOLLOWING_ROUNDS, NARROW_SEARCH):
+                start = self._last.moved(self._step)
+                if attempt.converge(views.near(picture, start), start, _FOLLOWING_ROUNDS, NARROW_SEARCH):
                     return
-        if search and not self._find_turn(attempt):
-            with self._watch.stage("backbone"):
-                attempt.picture.describe()
-            with self._watch.stage("search"):
-                attempt.find(self._source, self.network, _ROUNDS)
-
-    def _find_turn(self, attempt: Attempt) -> bool:
-        """A camera that was mostly turned is found without the network."""
-        if self._turns is None:
-            return False
+        if not search:
+            return
         with self._watch.stage("turn"):
-            ready = self._helper.submit(attempt.picture.prepare)
-            turn, lead = self._turns(attempt.picture.grey)
-            ready.result()
-            start = self._source.keyframe.world_from_camera @ Pose(turn, np.zeros(3))
-            return lead > _LEAST_LEAD and attempt.converge(self._source, start, _TURN_ROUNDS, NARROW_SEARCH)
+            picture.prepare_on(self._helper, 2, 1)
+            if views.find_by_search(attempt):
+                return
+        with self._watch.stage("backbone"):
+            picture.describe()
+        with self._watch.stage("search"):
+            views.find_by_network(attempt, self.network)
+
+    def _grown_by(self, placed: Alignment) -> Views:
+        if self._growth.add(placed) is None:
+            return self._views.without_growth_at(placed.pose)
+        return Views(self._growth.sources(), self._search)
 
     def _accept(self, bridged: PoseNode) -> Estimate | None:
         """If the reference should be in view and is not, the frames have followed something that moved."""
-        out_of_view = self._source.covisibility(bridged.view.picture, bridged.pose) < _IN_VIEW
+        out_of_view = self._views.covisibility(bridged.view.picture, bridged.pose) < _IN_VIEW
         self._away = out_of_view and is_firm(bridged.covariance, CABIN_MAX_SIGMA_M)
         if not self._away:
             self._trail.restart(None)

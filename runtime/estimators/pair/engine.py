@@ -9,16 +9,18 @@ from edgepose.kernels.geometry.ransac import solve_pose
 from edgepose.models.canvas import PATCH_PX
 from edgepose.models.pair import PairNetwork, Proposal
 from edgepose.runtime.estimators.pair.alignment import Alignment, align, fit_matches
-from edgepose.runtime.estimators.pair.matching import FULL_SIZE, HALF_SIZE, QUARTER_SIZE, MatchPass, Source, joined
+from edgepose.runtime.estimators.pair.matching import FULL_SIZE, HALF_SIZE, QUARTER_SIZE, MatchPass, joined
 from edgepose.runtime.estimators.pair.picture import Picture
+from edgepose.runtime.estimators.pair.source import Source
 from edgepose.runtime.estimators.pair.verify import is_rival, verify
 from edgepose.runtime.integrity.estimate import Estimate, PairEvidence
-from edgepose.runtime.integrity.pair import MIN_BREADTH
 
 NARROW_SEARCH = (HALF_SIZE, FULL_SIZE)  # within 16 pixels of where the start puts each landmark
 WIDE_SEARCH = (QUARTER_SIZE, HALF_SIZE, FULL_SIZE)  # within 64
 
-_HOPELESS, _CONVINCING = -8.0, 90.0  # breadth: below the one or above the other, a further round changes nothing
+_HOPELESS = 5.0  # breadth, under which a further round changes nothing
+_CONVINCING = 0.02  # of the risk that is allowed: nor does it under this
+_PLAUSIBLE = 0.5  # risk, under which a further keyframe's matches may join those that bear them out
 _SETTLED_RAD, _FOLLOWED_RAD = np.radians([1.0, 2.5])  # and the same share of the landmarks' range
 _TRUSTED_PATCHES, _PATCH_SHARE = 70, 0.6
 
@@ -70,22 +72,23 @@ class Attempt:
 
         A first result can lie where only a part of the scene fits, as with a turn that passes for a shift.
         """
-        last_breadth = -np.inf
+        last: Alignment | None = None
         for _ in range(max_rounds):
             self.rounds += 1
-            found = align(source, self.picture, start, passes)
+            found = align(source, self.picture, last or start, passes)
             if found is None or found.support.breadth < _HOPELESS:
                 break
-            settled = found.angle_to(start) < (_SETTLED_RAD if passes is WIDE_SEARCH else _FOLLOWED_RAD)
-            if settled or found.support.breadth > _CONVINCING:
+            moved_rad = found.angle_to(last.pose if last else start)
+            settled = moved_rad < (_SETTLED_RAD if passes is WIDE_SEARCH else _FOLLOWED_RAD)
+            if settled or is_convincing(found):
                 if self.best is None or found.rank > self.best.rank:
                     self.best = found
-                if found.support.is_enough:
+                if found.is_accepted:
                     self._supported.append(found)
                     return True
-            if found.support.breadth < last_breadth or (settled and passes is WIDE_SEARCH):
+            if (last and found.support.breadth < last.support.breadth) or (settled and passes is WIDE_SEARCH):
                 break
-            start, passes, last_breadth = found.pose, WIDE_SEARCH, found.support.breadth
+            last, passes = found, NARROW_SEARCH if found.risk < _PLAUSIBLE else WIDE_SEARCH
         return False
 
     def join(self, sources: Iterable[Source], count: int) -> None:
@@ -97,16 +100,20 @@ class Attempt:
         for source in sorted(others, key=lambda source: -source.covisibility(self.picture, best.pose))[:count]:
             known = [each for each in self._supported if each.matches.source is source]
             found = known[0] if known else align(source, self.picture, best.pose, NARROW_SEARCH)
-            if found and found.support.breadth >= MIN_BREADTH and not is_rival(best, found):
+            if found and found.risk < _PLAUSIBLE and not is_rival(best, found):
                 matches.append(found.matches)
-            elif found and found.support.is_enough:
+            elif found and found.is_accepted:
                 self._supported.append(found)
         if len(matches) > 1:
-            together = fit_matches(joined(matches), best.pose)
-            self.best = together if together.support.is_enough else best
+            together = fit_matches(joined(matches), best.fit.state)
+            self.best = together if together.is_accepted else best
 
     def verified(self, max_sigma_m: float) -> Estimate:
         return verify(self.best, self._supported, PairEvidence(self.rounds, self._asked_network), max_sigma_m)
+
+
+def is_convincing(alignment: Alignment) -> bool:
+    return alignment.risk < _CONVINCING * alignment.matches.picture.decision.max_risk
 
 
 def starts_from(proposal: Proposal, source: Source, picture: Picture) -> Iterator[Pose]:

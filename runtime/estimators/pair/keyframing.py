@@ -16,7 +16,6 @@ from edgepose.runtime.estimators.pair.picture import Picture
 GUESSED_LOG_RANGE_SIGMA = 0.25  # of each of the network's ranges
 GUESSED_LOG_SCALE_SIGMA = 0.25  # of their common factor
 MEASURED_LOG_SCALE_SIGMA = 0.01
-FILLED_LOG_RANGE_SIGMA = 0.2  # of a guess that measured neighbours have corrected
 _LANDMARKS, _LEAST_LANDMARKS = 700, 60
 _LEAST_RIGID_SHARE = 0.4  # of the image is kept, whatever the network says of it
 

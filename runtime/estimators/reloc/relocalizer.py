@@ -14,9 +14,9 @@ from edgepose.maps.store.keyframe import decode_features, decode_keyframe, quant
 from edgepose.maps.store.keyframe_file import Keyframes
 from edgepose.models.pair import PairNetwork
 from edgepose.runtime.estimators.images import is_blank
-from edgepose.runtime.estimators.pair.engine import Attempt, starts_from
-from edgepose.runtime.estimators.pair.matching import Source
+from edgepose.runtime.estimators.pair.engine import Attempt, is_convincing, starts_from
 from edgepose.runtime.estimators.pair.picture import Picture, optics_of
+from edgepose.runtime.estimators.pair.source import Source
 from edgepose.runtime.estimators.stopwatch import Stopwatch
 from edgepose.runtime.integrity.estimate import Estimate
 from edgepose.runtime.integrity.pair import reloc_max_sigma_m
@@ -25,7 +25,6 @@ from edgepose.runtime.integrity.status import Reason
 RETRIEVED = 10
 _TRIED_ALONE, _TRIED_FROM_THE_MEAN, _JOINED = 3, 2, 2
 _ROUNDS_EACH, _ROUNDS_ALONE, _ROUNDS = 2, 4, 6
-_SURE = 70.0  # breadth of support
 
 
 class Relocalizer:
@@ -106,4 +105,4 @@ class Relocalizer:
         """Of a pose with much support, or that two keyframes agree on."""
         attempt.converge(self.source(number), start, min(_ROUNDS_EACH, last_round - attempt.rounds))
         best = attempt.best
-        return best is not None and best.support.is_enough and (best.support.breadth >= _SURE or attempt.is_seconded)
+        return best is not None and best.is_accepted and (is_convincing(best) or attempt.is_seconded)

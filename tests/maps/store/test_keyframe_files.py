@@ -1,5 +1,6 @@
-"""Cabin references and keyframe databases. The files in `stored/` were written by format 1, and must always open."""
+"""Cabin references and keyframe databases. The files in `stored/` are named by their format, and must always open."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +54,18 @@ def test_opens_whole(tmp_path, kind, stored):
     assert np.column_stack(list(vars(keyframe.landmarks).values())).tolist() == [[10, 20, 1.5, 0.25, 0.5, -0.5]]
 
 
+GROWN = replace(KEYFRAME, world_from_camera=Pose.identity(), covariance=np.diag(np.arange(1.0, 7)))
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_grown_reference_opens_whole(tmp_path, stored):
+    CabinReference(CAMERA, KEYFRAME, (GROWN,)).save(tmp_path / "file")
+    reference = read_cabin_reference(Path(__file__).parent / "stored" / "cabin-2" if stored else tmp_path / "file")
+    (grown,) = reference.grown
+    assert np.array_equal(grown.covariance, GROWN.covariance) and not reference.keyframe.covariance.any()
+    assert np.array_equal(grown.grey, KEYFRAME.grey) and not grown.world_from_camera.position.any()
+
+
 @pytest.mark.parametrize("kind", ["cabin", "keyframes"])
 @pytest.mark.parametrize(
     ("spoil", "said"),
@@ -60,7 +73,7 @@ def test_opens_whole(tmp_path, kind, stored):
         (lambda content: b"", "not a"),
         (lambda content: content[:-9], "damaged"),
         (lambda content: content[:900] + b"damage" + content[906:], "damaged"),
-        (lambda content: content[:8] + b"\x02" + content[9:], "upgrade edgepose"),
+        (lambda content: content[:8] + b"\x03" + content[9:], "upgrade edgepose"),
     ],
 )
 def test_a_bad_file_is_named(tmp_path, kind, spoil, said):

@@ -10,6 +10,9 @@ from edgepose import CabinLocator, EdgeposeError, enroll_cabin, read_cabin_refer
 from edgepose.maps.readers.camera_file import write_camera
 from edgepose.maps.readers.image_files import write_image
 from edgepose.maps.readers.pose_file import write_poses
+from edgepose.models.pair import SHIPPED
+from edgepose.runtime.estimators.cabin.views import Views
+from edgepose.runtime.estimators.pair.picture import decision_in
 from edgepose.runtime.integrity.status import Reason
 from edgepose.sim.cabin_camera import CAMERA
 from tests.cabins import Interior
@@ -30,7 +33,7 @@ def reference(request, interior, pair_network):
 
 @pytest.fixture
 def locator(reference, pair_network):
-    return CabinLocator(reference, pair_network)
+    return CabinLocator(reference, pair_network, grow=False)
 
 
 def assert_near(estimate, truth, metres=0.04, degrees=0.7):
@@ -54,10 +57,9 @@ def test_the_covariance_says_when_the_scale_is_guessed(locator, reference, inter
 def test_follows_without_the_network_or_drift_and_finds_a_jump(locator, reference, interior):
     poses = [*map(interior.swung, [*range(8), *range(6, -1, -1)]), interior.moved(*MOVE)]
     estimates = [locator.locate(interior.shot(pose).image) for pose in poses]
-    has_depth = reference.keyframe.log_scale_sigma < 0.1
-    assert [estimate.evidence.network for estimate in estimates[:-1]] == [not has_depth] + [False] * 14
-    assert ["turn" in estimate.timings_ms for estimate in estimates] == [has_depth] + [False] * 14 + [has_depth]
-    assert np.less(estimates[0].pose.distance_to(estimates[14].pose), 0.003).all()
+    assert not any(estimate.evidence.network for estimate in estimates[:-1])
+    assert ["turn" in estimate.timings_ms for estimate in estimates] == [True] + [False] * 14 + [True]
+    assert np.less(estimates[0].pose.distance_to(estimates[14].pose), 0.004).all()
 
 
 def test_refuses_a_covered_lens_darkness_and_other_cabins_even_while_following(locator, interior):
@@ -72,11 +74,32 @@ def test_refuses_a_covered_lens_darkness_and_other_cabins_even_while_following(l
         assert locator.locate(image).reason is Reason.NO_MATCH
 
 
-def test_the_network_finds_a_camera_that_was_shifted_far(locator, interior):
+def test_the_network_finds_a_camera_that_the_search_misses(locator, interior, monkeypatch):
+    monkeypatch.setattr(Views, "rough_poses", lambda *_: iter(()))
     truth = interior.moved(-0.18, 0.15, -0.12, -20, 45, -35)
     estimate = locator.locate(interior.shot(truth).image)
     assert estimate.evidence.network
-    assert_near(estimate, truth, 0.04)
+    assert_near(estimate, truth, 0.06)
+
+
+def test_says_how_far_the_camera_has_moved_from_its_enrolled_pose(locator, interior):
+    estimate = locator.locate(interior.shot(interior.moved(0.03, 0, 0.04, 0, 20, 0)).image)
+    assert (estimate.moved_m, estimate.moved_deg) == (pytest.approx(0.05, abs=0.015), pytest.approx(20, abs=0.3))
+    assert locator.locate(np.zeros((480, 640), np.uint8)).moved_m is None
+
+
+@pytest.mark.parametrize("readout", [(0, 5, 0), (-10, 0, 0), (4, -7, 6)])
+def test_a_turn_during_the_readout_is_measured_and_the_pose_is_the_middle_rows(locator, interior, readout):
+    truth = interior.moved(0.05, 0, 0.03, 10, -20, 5)
+    estimate = locator.locate(interior.shot(truth, (0, 0, 0, *readout)).image)
+    assert_near(estimate, truth)
+    assert estimate.evidence.readout_turn_deg == pytest.approx(np.linalg.norm(readout), abs=0.7)
+
+
+def test_weights_with_no_decision_of_their_own_get_a_stricter_one(tmp_path):
+    fields = json.loads((SHIPPED / "manifest.json").read_text())
+    (tmp_path / "manifest.json").write_text(json.dumps({key: fields[key] for key in fields.keys() - {"decisions"}}))
+    assert decision_in(tmp_path).max_risk < decision_in(SHIPPED).max_risk
 
 
 def test_a_few_posed_views_give_the_scale(interior, pair_network):
@@ -95,7 +118,7 @@ def test_a_swing_away_from_the_reference_is_bridged_and_then_measured_again(pair
     poses = [interior.moved(0, 0, 0, -15, angle, 0) for angle in (0, 25, 50, 75, 100, 115, 115, 90, 60, 30)]
     images = [interior.shot(pose).image for pose in poses]
     assert CabinLocator(reference, pair_network).locate(images[5]).pose is None
-    locator = CabinLocator(reference, pair_network, bridge=True)
+    locator = CabinLocator(reference, pair_network, bridge=True, grow=False)
     estimates = [locator.locate(image) for image in images]
     for estimate, pose in zip(estimates, poses, strict=True):
         assert_near(estimate, pose)

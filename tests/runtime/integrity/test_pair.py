@@ -5,12 +5,32 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edgepose.runtime.integrity.pair import FitSummary, Support, reason_to_refuse, widened_covariance
+from edgepose.models.decision import Additive, Curve, Decision
+from edgepose.runtime.integrity.pair import FitSummary, Support, covariance_parts, features_of, reason_to_refuse
 from edgepose.runtime.integrity.status import Reason
 
 FIT = FitSummary(
-    Support(60, 80), 1.0, 1e-8 * np.eye(6), 1e8 * np.eye(6), np.array([0.2, 0, 0]), 1.0, True, 0.01, 0.0, 0.2
+    support=Support(400, 300, 280, 80, 60.0, 100, 5, 0.9, 0.8),
+    level=0,
+    noise_scale=1.0,
+    covariance=1e-8 * np.eye(6),
+    turn_information=1e8 * np.eye(3),
+    last_step_rad=0.0,
+    baseline_m=np.array([0.2, 0, 0]),
+    turn_rad=0.1,
+    range_m=1.0,
+    log_scale_sigma=0.01,
+    guessed_share=0.0,
+    shape_error=0.0,
+    readout_rad=0.0,
+    readout_step=np.zeros(6),
 )
+CURVES = {"breadth": Curve((10, 50), (10, 0)), "stillness": Curve((-0.2, 0), (10, 0))}
+DECISION = Decision(Additive(-6, CURVES), 0.05, Additive(0, {}), (1,) * (len(covariance_parts(FIT)) - 1))
+
+
+def covariance_of(fit):
+    return DECISION.covariance(features_of(fit), covariance_parts(fit))
 
 
 @pytest.mark.parametrize(
@@ -18,24 +38,36 @@ FIT = FitSummary(
     [
         ({}, [40], None),
         ({}, [41], Reason.AMBIGUOUS),
-        ({"support": Support(19, 80)}, [41], Reason.NO_MATCH),
-        ({"support": Support(60, 53)}, [], Reason.NO_MATCH),
-        ({"noise_scale": 2.8}, [], None),
-        ({"guessed_share": 0.8}, [], None),
-        ({"noise_scale": 2.8, "guessed_share": 0.8}, [], Reason.NO_GRIP),
-        ({"noise_scale": 2.8, "guessed_share": 0.8, "has_measured_ranges": False}, [], None),
+        ({"support": replace(FIT.support, breadth=19)}, [41], Reason.NO_MATCH),
+        ({"readout_rad": 0.15}, [], Reason.NO_GRIP),
         ({"log_scale_sigma": 0.25, "baseline_m": np.array([0.45, 0, 0])}, [], Reason.NO_GRIP),
-        ({"covariance": np.diag([1e-8] * 5 + [1e-3]), "information": np.eye(6)}, [], Reason.NO_GRIP),
+        ({"covariance": np.diag([1e-8] * 5 + [2e-3])}, [], Reason.NO_GRIP),
     ],
 )
-def test_each_limit_gives_its_reason(changes, rival_breadths, reason):
+def test_each_refusal_has_its_reason(changes, rival_breadths, reason):
     fit = replace(FIT, **changes)
-    assert reason_to_refuse(fit, widened_covariance(fit), rival_breadths, 0.11) is reason
+    assert reason_to_refuse(DECISION, features_of(fit), covariance_of(fit), rival_breadths, 0.11) is reason
 
 
-def test_an_unsure_scale_widens_the_position_most_along_the_baseline():
-    sigmas_m = np.sqrt(widened_covariance(replace(FIT, log_scale_sigma=0.25)).diagonal()[:3])
-    assert sigmas_m == pytest.approx([np.hypot(0.05, 0.015), 0.015, 0.015], rel=0.01)
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"level": 1},
+        {"noise_scale": 2},
+        {"last_step_rad": 0.1},
+        {"shape_error": 3},
+        {"guessed_share": 1},
+        {"readout_rad": 0.1},
+    ],
+)
+def test_a_worse_fit_lowers_a_feature_and_raises_none(changes):
+    change = np.subtract(*(list(features_of(fit).values()) for fit in (replace(FIT, **changes), FIT)))
+    assert change.max() == 0 > change.min()
+
+
+def test_an_unsure_scale_widens_the_position_along_the_baseline():
+    added = covariance_of(replace(FIT, log_scale_sigma=0.25)) - covariance_of(replace(FIT, log_scale_sigma=0))
+    assert added == pytest.approx(np.diag([0.05**2, 0, 0, 0, 0, 0]))
 
 
 def test_the_decision_loads_no_estimator_and_neither_numba_nor_opencv():
