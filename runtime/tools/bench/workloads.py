@@ -76,7 +76,9 @@ def relocalising(relocalizer: Relocalizer, places: Places, _: Generator) -> Iter
 def bridging(locator: CabinLocator, cabin: Cabin, _: Generator) -> Iterator[Outcome]:
     frames = cabin.swing.frames[_CLIP]
     clip, watch = [grey_of(cabin.swing, frame) for frame in frames], Stopwatch()
-    estimate = watch.stop(relate(locator.camera, clip[0], clip[-1], network=locator.network, real_clips=[clip]).estimate)
+    estimate = watch.stop(
+        relate(locator.camera, clip[0], clip[-1], network=locator.network, real_clips=[clip]).estimate
+    )
     truth = frames[0].map_from_camera.inverse() @ frames[-1].map_from_camera
     yield Outcome(replace(frames[-1], map_from_camera=truth), estimate)
 
