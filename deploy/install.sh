@@ -40,15 +40,17 @@ release=$(mktemp -d "$releases/$(date +%Y%m%d)-XXXX")
 trap 'rm -rf "$release"' EXIT
 chmod 755 "$release"
 options=(--quiet --disable-pip-version-check)
+python=python3  # ONNX Runtime has no build for 3.15.
+python3 -c 'import sys; sys.exit(sys.version_info >= (3, 15))' || python=$(command -v python3.14) || fail "needs Python 3.10 to 3.14"
 if python3 -c 'import sys; sys.exit(sys.version_info >= (3, 11))'; then options+=(--constraint "$deploy/jetpack6.txt"); fi
 if [[ -n $wheels ]]; then
-    python3 -m venv --without-pip "$release"  # A fresh JetPack has no ensurepip.
+    "$python" -m venv --without-pip "$release"  # A fresh JetPack has no ensurepip.
     options+=(--no-index --find-links "$wheels")
     pips=("$wheels"/pip-*.whl)
     "$release/bin/python" "${pips[0]}/pip" install "${options[@]}" pip "$wheels"/edgepose-*.whl
     if [[ -d $wheels/backbone ]]; then cp -r "$wheels/backbone" "$cache"; fi
 else
-    python3 -m venv "$release" || fail "run: apt install python3-venv"
+    "$python" -m venv "$release" || fail "run: apt install python3-venv"
     "$release/bin/pip" install "${options[@]}" "$deploy/..[tools]"
 fi
 if [[ -n $gpu_wheel ]]; then  # The two wheels share a folder, so the CPU one must go first.

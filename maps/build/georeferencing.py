@@ -83,7 +83,7 @@ def _consensus(ours: _Level, theirs: _Level) -> tuple[complex, complex, Bools]:
     spaced = np.searchsorted(way_m, np.linspace(0, way_m[-1], len(ours)))
     misses = misses_m(min(trials, key=lambda pair: np.percentile(misses_m(pair)[spaced], _QUANTILE)))
     for _ in range(_REFITS):
-        agree = misses <= max(_MAX_MISS_M, misses.min())
+        agree = misses <= max(_MAX_MISS_M, float(misses.min()))
         misses = misses_m(agree)
     return *_least_squares(ours[agree], theirs[agree]), agree
 

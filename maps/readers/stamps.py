@@ -32,7 +32,7 @@ def in_seconds(path: Path, stamps: Floats, declared: str | None = None, chosen: 
     # Nanoseconds since a computer started can have the size of a date in a coarser unit, but not its steps.
     if usual / TICKS_A_SECOND[unit] > _MOST_S or (is_sparse and unit in ("ms", "us")):
         raise ValueError(f"stamps such as {usual:.0f} are neither seconds nor a recording's dates; {settle}")
-    if {unit_of_date(stamps.min(where=stamps > 0, initial=usual)), unit_of_date(stamps.max())} != {unit}:
+    if {unit_of_date(float(end)) for end in (stamps.min(where=stamps > 0, initial=usual), stamps.max())} != {unit}:
         raise ValueError(f"the stamps run from {stamps.min():.0f} to {stamps.max():.0f}, which is not in one unit")
     if declared not in (None, unit):
         warn(path, f"its stamps cannot be in {declared}, as its header says, and are read as {unit}")

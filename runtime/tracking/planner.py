@@ -16,6 +16,7 @@ _LINK_S = 0.55  # To pass for the next stripe within this time, a vehicle would 
 _PATIENCE_S = 1.0  # A lost track's search gets only spare time for this long,
 _STEPS_WHEN_LOST = 3.0  # and then enough for one stage after the prediction's.
 _STEPS_OF_A_SEARCH = 8.0  # from a rough guess to the end of the test against rivals
+_STEPS_TO_DRAW_AHEAD = 2.0  # this frame's, and the next one's drawing
 _MOST_LOOKS, _UNTIMED_LOOKS = 12, 3  # around a hint, in one frame; the second is for a frame with no deadline
 _DIAGNOSIS_S = 30.0  # between two of them
 _NEGLECT_S = 0.5  # A camera that has not been looked at for longer gains in worth, or a fault's end would go unseen.
@@ -27,6 +28,7 @@ class Planner:
         self.suspect: Pose | None = None  # the user's guess of the vehicle's pose, until something bears it out
         self._turn, self._diagnosed_at = 0, -math.inf
         self._planned_at = dict.fromkeys(belief.cameras, -math.inf)
+        self._ahead: Pose | None = None  # from where the map was drawn before this frame came
 
     def worth(self, camera: str, stamp: float) -> float:
         """On a track, the variance that the frame is expected to take off the position. Otherwise the cameras take
@@ -42,7 +44,8 @@ class Planner:
     def plan(self, camera: str, stamp: float, budget: Budget) -> Request | None:
         """The prediction goes first, so that no search blocks a frame that can be tracked. None if nothing says where
         to look."""
-        belief, track, self._planned_at[camera] = self._belief, self._belief.track, stamp
+        belief, track, interval_s = self._belief, self._belief.track, stamp - self._planned_at[camera]
+        self._planned_at[camera] = stamp
         motion, carried_ms = belief.expected(stamp), max(budget.deadline_ms, budget.next_frame_ms)
         time = SearchTime(carried_ms, max(carried_ms, _STEPS_OF_A_SEARCH * budget.step_ms))
         starts = list(self._predicted(camera, motion, budget.deadline_ms, time))
@@ -62,8 +65,11 @@ class Planner:
             starts += [start for group in guesses for start in group or ()]
         is_due = camera == belief.vehicle.first and stamp > self._diagnosed_at + _DIAGNOSIS_S
         suspect = self.suspect @ mounting.vehicle_from_camera if self.suspect and is_due else None
-        optics = belief.calibrator.optics(camera, motion or (candidate and candidate.track.at(stamp)))
-        return Request(stamp, tuple(starts), budget.step_ms, suspect=suspect, optics=optics) if starts else None
+        optics = belief.calibrator.optics(camera, motion or (candidate.track.at(stamp) if candidate else None))
+        self._ahead = self._next_viewpoint(camera, motion, interval_s, budget)
+        if not starts:
+            return None
+        return Request(stamp, tuple(starts), budget.step_ms, suspect=suspect, optics=optics, ahead=self._ahead)
 
     def note(self, request: Request, result: Result) -> None:
         """What has been tried."""
@@ -91,7 +97,18 @@ class Planner:
                 is_tight=ONE_PEAK.covers(sigmas),
                 is_linked=sigma_mps <= KNOWN_SPEED_MPS and motion.stamp <= track.measured_at + _LINK_S,
                 covariance=covariance + track.dispute,
+                viewpoint=self._ahead,
             )
+
+    def _next_viewpoint(self, camera: str, motion: Motion | None, interval_s: float, budget: Budget) -> Pose | None:
+        """Where a lone camera's next frame is expected, if the estimator has time to draw the map before it comes. In
+        a rig that time belongs to the other cameras."""
+        belief, has_time = self._belief, _STEPS_TO_DRAW_AHEAD * budget.step_ms <= budget.next_frame_ms < math.inf
+        if belief.vehicle.is_rig or not (has_time and motion and belief.track.is_followed(camera, motion)):
+            return None
+        if not 0 < interval_s <= _LINK_S:
+            return None
+        return belief.calibrator.mountings[camera].linearised(motion.predicted(motion.stamp + interval_s))[0]
 
     def _guesses(
         self, camera: str, stamp: float, motion: Motion | None, time: SearchTime, step_ms: float

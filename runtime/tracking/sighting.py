@@ -69,7 +69,7 @@ class Sighting:
     def applied(self, motion: Motion) -> Motion:
         residual, jacobian, noise = self._linearised(motion)
         spread = jacobian @ motion.state_covariance @ jacobian.T + noise
-        excess = max(residual @ np.linalg.solve(spread, residual) / _USUAL_NIS - 1, 0)
+        excess = max(float(residual @ np.linalg.solve(spread, residual)) / _USUAL_NIS - 1, 0.0)
         return motion.updated(residual, jacobian, noise + excess * self.covariance)
 
     def started(self, learnt: Motion) -> Motion:

@@ -89,12 +89,12 @@ class RigTracker:
 
     def predict(self, stamp: float) -> Placed | None:
         motion = self._motion(stamp)
-        return motion and self._placed(motion)
+        return self._placed(motion) if motion else None
 
     def state(self, stamp: float) -> State | None:
         """For rising stamps. It changes no later decision."""
         motion = self._motion(stamp)
-        return motion and self._smoother.state(self._placed(motion), motion)
+        return self._smoother.state(self._placed(motion), motion) if motion else None
 
     def is_following(self, camera: str, stamp: float) -> bool:
         """Whether a frame at `stamp` should take one step, and no search."""

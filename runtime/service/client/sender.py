@@ -6,7 +6,7 @@ import zmq
 from msgspec import msgpack
 
 from edgepose.kernels.arrays import Image
-from edgepose.runtime.estimators.images import check_image
+from edgepose.runtime.estimators.image_format import check_format
 from edgepose.runtime.service.protocol.endpoints import ClientKeys, Socket, connect, default_inputs
 from edgepose.runtime.service.protocol.inputs import AID_TOPICS, Aid, Frame, frame_topic, framed
 
@@ -36,7 +36,7 @@ class Sender:
 
     def send_image(self, camera: str, image: Image, capture_ns: int) -> bool:
         """An 8-bit grey or BGR array."""
-        check_image(image)
+        check_format(image)
         return self.send_frame(camera, *framed(image, capture_ns))
 
     def send_frame(self, camera: str, frame: Frame, pixels: bytes | memoryview) -> bool:

@@ -91,7 +91,7 @@ def guesses_off(metres: float, degrees: float, course: Course, occasion: Occasio
     """In place of the fixes."""
 
     def guess(fix: Fix) -> PoseGuess:
-        turn = np.radians([0, 0, occasion.rng.choice([-degrees, degrees])])
+        turn = np.radians([0, 0, float(occasion.rng.choice([-degrees, degrees]))])
         pose = course.true_pose(fix.capture_ns / 1e9).moved(np.r_[metres * _level_direction(occasion.rng), turn])
         position, orientation = tuple(pose.position.tolist()), tuple(pose.quaternion.tolist())
         return PoseGuess(capture_ns=fix.capture_ns, position=position, orientation=orientation, child_frame="vehicle")

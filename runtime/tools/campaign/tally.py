@@ -89,4 +89,4 @@ def failures_of(run: Run) -> list[str]:
 
 
 def _covered_share(said: Sequence[Said]) -> float:
-    return float(np.mean([each.is_covered for each in said] or [np.nan]))
+    return sum(each.is_covered for each in said) / len(said) if said else np.nan

@@ -95,8 +95,8 @@ def _report(runs: list["Run"], json: bool) -> None:
     drives = {run.drive: Tally.of([each for each in sound if each.drive == run.drive]) for run in sound}
     failed = [(run, failures) for run in runs if (failures := failures_of(run))]
     if json:
-        failures = [_named(run) | {"failures": failures} for run, failures in failed]
-        print(to_json({"faults": tallies, "all": Tally.of(runs), "sound_drives": drives, "failed": failures}))
+        listed = [_named(run) | {"failures": failures} for run, failures in failed]
+        print(to_json({"faults": tallies, "all": Tally.of(runs), "sound_drives": drives, "failed": listed}))
         return
     rows = {f"sound: {name}": tally for name, tally in drives.items()} | tallies | {"all": Tally.of(runs)}
     print_markdown("Fault", {name: tally.cells() for name, tally in rows.items()})

@@ -156,5 +156,5 @@ class Calibrator:
         if not is_alone or variances.max() > _KNOWN_TRAVEL**2:
             return self._slopes
         slopes, covariance = _AIM.posterior(np.diag(1 / variances), (self._slopes + motion.state[TRAVEL]) / variances)
-        self._aim_variances = covariance.diagonal()
+        self._aim_variances[:] = covariance.diagonal()
         return slopes

@@ -122,7 +122,7 @@ class Clock:
         move, forward, step_s = last[2].inverse() @ vehicle, vehicle.rotation[:, 0], wheels.step_s
         turn = float(vector_from_rotation(move.rotation)[2])
         chord = move.position[0] * math.cos(turn / 2) + move.position[1] * math.sin(turn / 2)
-        wheels.add(last[1], stamp, chord / np.sinc(turn / math.tau), forward @ covariance[:3, :3] @ forward)
+        wheels.add(last[1], stamp, chord / np.sinc(turn / math.tau), float(forward @ covariance[:3, :3] @ forward))
         for lag in gyros:
             lag.add(last[1], stamp, turn, covariance[5, 5])
         if step_s and wheels.has_just_agreed_again:  # Wheels that slip would have gone on disagreeing.
