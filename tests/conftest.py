@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,16 @@ from tests.rig import World
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("seeded")
 
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each process that a test starts would compile Numba's source.
+
 STREET_SEED = 3
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers(config):
+    """Two for the whole suite. Named tests and benchmarks run in this process."""
+    is_whole = config.args_source is not pytest.Config.ArgsSource.ARGS and not config.getoption("benchmark_only")
+    return 2 if is_whole and len(os.sched_getaffinity(0)) > 1 else 0
 
 
 @pytest.fixture(scope="session")

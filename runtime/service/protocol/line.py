@@ -1,5 +1,6 @@
 """What passes between the watchdog and a worker: pixels in shared memory, and these messages beside them."""
 
+import ctypes
 import mmap
 import os
 import pickle
@@ -11,6 +12,7 @@ from edgepose.runtime.service.protocol.inputs import Frame
 
 BEAT_S = 0.1
 _MAX_BYTES = 32_768
+_CLOSE_ON_EXEC = 1  # MFD_CLOEXEC
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,9 @@ class Line:
 
 
 def share_memory(size: int) -> tuple[mmap.mmap, int]:
-    """With its descriptor, for the worker."""
-    descriptor = os.memfd_create("edgepose-frame")
+    """With its descriptor, for the worker. A Python that was built against an old libc has no `os.memfd_create`."""
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"edgepose-frame", _CLOSE_ON_EXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     os.ftruncate(descriptor, size)
     return mmap.mmap(descriptor, 0), descriptor

@@ -7,7 +7,7 @@ from edgepose.errors import EdgeposeError
 from edgepose.runtime.tools.bench.results import Row
 
 _EVERY_FRAME = ("lidar-tracked", "cabin-following", "lidar-socket", "cabin-socket")
-_NAMES = (*_EVERY_FRAME, "lidar-rough", "cabin-scratch", "reloc", "bridge")
+_NAMES = (*_EVERY_FRAME, "lidar-rough", "cabin-scratch", "reloc", "bridge", "rig-socket", "rig-state")
 _LEAST_VALID_SHARE = 0.9
 
 Budget = tuple[Sequence[str], float]  # the rows that it is for, and their p99 in milliseconds

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import psutil
 from msgspec import structs
 
 from edgepose.errors import EdgeposeError
@@ -63,10 +64,20 @@ class LiveService:
     startup_s: float
 
     def footprint(self) -> Footprint:
+        with self._processes() as pids:
+            return footprint(self.startup_s, pids)
+
+    def processor_ms(self) -> float:
+        """That its processes have used so far."""
+        with self._processes() as pids:
+            return 1e3 * sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in pids)
+
+    @contextmanager
+    def _processes(self) -> Iterator[set[int]]:
         workers = {camera.worker_pid for camera in self.ready.cameras.values() if camera.worker_pid}
         try:
-            return footprint(self.startup_s, {self.ready.watchdog_pid, *workers})
-        except OSError:
+            yield {self.ready.watchdog_pid, *workers}
+        except (OSError, psutil.Error):
             raise EdgeposeError("the service's worker was restarted while it was timed") from None
 
     def hear(self, events: Callable[[], Iterable[Event]]) -> Hearing:

@@ -9,3 +9,4 @@ class Part(str, Enum):
     RELOC = "reloc"
     BRIDGE = "bridge"
     SOCKETS = "sockets"
+    RIG = "rig"

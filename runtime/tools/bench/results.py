@@ -62,9 +62,17 @@ class Row(Struct, frozen=True):
     footprint: Footprint
     times_ms: list[float]
     readings: Readings = Readings()
+    processor_ms: float | None = None  # of all threads, in the mean over the frames
 
     @staticmethod
-    def of(name: str, runs_on: str, outcomes: Sequence[Outcome], wrong_m: float, footprint: Footprint) -> "Row":
+    def of(
+        name: str,
+        runs_on: str,
+        outcomes: Sequence[Outcome],
+        wrong_m: float,
+        footprint: Footprint,
+        processor_ms: float | None,
+    ) -> "Row":
         stages = timings_of(outcomes)
         times_ms = stages.pop("total")
         return Row(
@@ -77,6 +85,7 @@ class Row(Struct, frozen=True):
             Quality.of(outcomes, wrong_m),
             footprint,
             np.round(times_ms, 2).tolist(),
+            processor_ms=processor_ms and round(processor_ms, 2),
         )
 
 

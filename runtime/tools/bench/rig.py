@@ -27,6 +27,7 @@ from edgepose.sim.rig import RIG, rig_drive
 
 RATE_HZ = 5.0
 _SPEED_MPS, _TRUTH_HZ = 9.0, 50
+_LEAST_S = 1.2  # A start takes some frames.
 
 
 def read_rig(stem: Path, seed: int) -> Course:
@@ -52,6 +53,11 @@ def write_simulated_rig(stem: Path, seed: int, seconds: float, length_m: float |
     return stem
 
 
+def simulated_rig(stem: Path, seed: int, frames: int) -> Course:
+    """It drives for half as long as one camera at 10 Hz would take for `frames`."""
+    return read_rig(write_simulated_rig(stem, seed, max(frames / 20, _LEAST_S)), seed)
+
+
 def config_of(course: Course, folder: Path, networks: Networks) -> Config:
     """The calibrations are written to `folder`."""
     tables = {}
@@ -74,7 +80,8 @@ def time_rig(course: Course, folder: Path, networks: Networks) -> list[Row]:
     """From the first state with a pose on. A frame that was passed over for another is no failure, and is left out."""
     config = config_of(course, folder, networks)
     with live_service(config) as service:
-        hearing, used = service.hear(events_of(course)), service.footprint()
+        began_ms, hearing = service.processor_ms(), service.hear(events_of(course))
+        used, frame_ms = service.footprint(), (service.processor_ms() - began_ms) / hearing.frames
     since = next((each.stamp for each in hearing.states if each.pose), -np.inf)
     worked = [each for each in hearing.answers if each.message.reason != Reason.SKIPPED]
 
@@ -85,12 +92,14 @@ def time_rig(course: Course, folder: Path, networks: Networks) -> list[Row]:
                 yield Outcome(Frame(each.stamp, folder, course.true_pose(each.stamp)), estimate)
 
     rows = {
-        "rig-socket": outcomes(worked, (each.latency_ms for each in worked), Status.MEASURED),
-        "rig-state": outcomes(hearing.states, hearing.state_lateness_ms(State().rate_hz).tolist(), Status.PREDICTED),
+        ("rig-socket", frame_ms): outcomes(worked, (each.latency_ms for each in worked), Status.MEASURED),
+        ("rig-state", None): outcomes(
+            hearing.states, hearing.state_lateness_ms(State().rate_hz).tolist(), Status.PREDICTED
+        ),
     }
-    return [
-        Row.of(name, service.ready.provider or "", list(each), WRONG_IN_STREET_M, used) for name, each in rows.items()
-    ]
+    runs_on = service.ready.cameras[LIDAR].provider or ""
+    timed = ((name, ms, list(each)) for (name, ms), each in rows.items())
+    return [Row.of(name, runs_on, each, WRONG_IN_STREET_M, used, ms) for name, ms, each in timed if each]
 
 
 def _names(course: Course) -> list[str]:

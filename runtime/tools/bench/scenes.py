@@ -14,6 +14,7 @@ from edgepose.maps.readers.colmap import CalibratedImage
 from edgepose.models.pair import PairNetwork
 from edgepose.runtime.estimators.cabin.enrolment import enroll_cabin
 from edgepose.runtime.estimators.reloc.building import build_keyframes
+from edgepose.runtime.tools.campaign.course import Course
 from edgepose.sim import cabin_camera, drives
 from edgepose.sim.interior import SWING_FRAMES, Interior
 from edgepose.sim.street import make_street
@@ -46,6 +47,7 @@ class Scenes:
     street: Drive | None
     places: Places | None
     cabin: Cabin | None
+    rig: Course | None
 
 
 def simulated_street(folder: Path, seed: int, frames: int, width: int | None, progress: Progress) -> Drive:

@@ -54,11 +54,12 @@ def time_service(scenes: Scenes, networks: Networks) -> list[Row]:
 
     table = Cabin(reference=cabin.reference) if cabin else None
     with live_service(Config(networks=networks, lidar=lidar, cabin=table)) as service:
+        began_ms = service.processor_ms()
         heard = _play(sorted(shots, key=attrgetter("due_s")), service.config.sockets, service.subscriber)
-        health, used = service.ready, service.footprint()
+        health, used, frame_ms = service.ready, service.footprint(), (service.processor_ms() - began_ms) / len(shots)
     wrong_m = {"lidar": WRONG_IN_STREET_M, "cabin": WRONG_IN_CABIN_M}
     return [
-        Row.of(f"{name}-socket", health.cameras[name].provider or "", heard[name], wrong_m[name], used)
+        Row.of(f"{name}-socket", health.cameras[name].provider or "", heard[name], wrong_m[name], used, frame_ms)
         for name in sorted(heard, reverse=True)
     ]
 

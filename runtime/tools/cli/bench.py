@@ -29,7 +29,7 @@ def bench(
     only: Annotated[list[Part] | None, Option(case_sensitive=False, help="Time this alone. May be repeated.")] = None,
     provider: Annotated[Provider | None, Option(case_sensitive=False, help="By default, each that is present.")] = None,
     precision: Annotated[Precision | None, Option(case_sensitive=False, help="By default, each.")] = None,
-    drive: Annotated[Path | None, Option(help="Your own drive or recording, in place of a simulated street.")] = None,
+    drive: Annotated[Path | None, Option(help="Your own drive, rig or recording, in place of a simulated one.")] = None,
     map: Annotated[Path | None, Option(help="Its map. By default, the one in its folder.")] = None,
     poses: Annotated[Path | None, Option(help="Its true poses. By default, truth.txt in its folder.")] = None,
     camera: OptionalCameraOption = None,
@@ -49,11 +49,13 @@ def bench(
     import msgspec
 
     from edgepose.maps.atomic import write_bytes
+    from edgepose.maps.drive import rig_folders
     from edgepose.maps.readers.image_files import write_image
     from edgepose.runtime.tools.bench.budget import misses, parse_budget
     from edgepose.runtime.tools.bench.plan import Plan, run_plan
     from edgepose.runtime.tools.bench.plot import plot_latencies
     from edgepose.runtime.tools.bench.results import read_result
+    from edgepose.runtime.tools.bench.rig import read_rig
     from edgepose.runtime.tools.cli.bench_report import comparison, print_result, show
     from edgepose.runtime.tools.cli.output import explain, progress_bars
 
@@ -69,8 +71,11 @@ def bench(
     explain("This takes some minutes. Leave the machine otherwise idle.")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
-        own = _own_drive(drive, map, poses, camera, stream, frames, folder / "own") if drive else None
-        result = run_plan(plan, own, folder, stack.enter_context(progress_bars()))
+        views = list(rig_folders(drive).values()) if drive and not (map or poses or camera or stream) else []
+        rig = read_rig(drive, seed) if drive and len(views) > 1 else None
+        first = views[0] if rig else drive
+        own = _own_drive(first, map, poses, camera, stream, frames, folder / "own") if first else None
+        result = run_plan(plan, own, rig, folder, stack.enter_context(progress_bars()))
 
     if json:
         print(msgspec.json.encode(result).decode())

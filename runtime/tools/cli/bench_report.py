@@ -26,6 +26,7 @@ def print_result(result: Result) -> None:
             "worst",
             "over 15 / 50",
             "a second",
+            "processor",
             "valid, median error",
             "start",
             "MB / peak",
@@ -76,6 +77,7 @@ def show(table: Table, stderr: bool = False) -> None:
 def _cells(row: Row) -> Iterable[list[str]]:
     misses, used = " / ".join(map(str, row.misses.values())), row.footprint
     speed = [*_times(row.latency_ms), f"{misses} of {len(row.times_ms)}", f"{row.per_second:.0f}"]
+    speed.append("-" if row.processor_ms is None else f"{row.processor_ms:.1f}")
     yield [
         row.name,
         *speed,

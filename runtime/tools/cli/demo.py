@@ -17,6 +17,7 @@ def demo(
     publish: Annotated[
         str | None, Option(help="Run the whole service until stopped, with poses on this endpoint.")
     ] = None,
+    rig: Annotated[bool, Option("--rig", help="Six cameras with odometry, and the vehicle's state.")] = False,
     model: ModelOption = None,
     provider: ProviderOption = Provider.AUTO,
     precision: PrecisionOption = None,
@@ -29,7 +30,12 @@ def demo(
 
         with under_key("--precision"):
             networks = Networks(provider, precision)
-        publish_demo(publish, Shuttle(seed, frames), model, networks)
+        publish_demo(publish, Shuttle(seed, frames), rig, model, networks)
+        return
+    if rig:
+        from edgepose.runtime.tools.cli.demo_rig import demo_rig
+
+        demo_rig(picture, seed, frames, model, provider, precision)
         return
 
     from edgepose.maps.atomic import check_writable

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
 from edgepose import Pose, read_camera
 from edgepose.kernels.geometry.pose import LOOKING_FORWARD
@@ -14,16 +13,11 @@ from edgepose.maps.readers.pose_file import Trajectory, write_poses
 from edgepose.runtime.estimators.lidar.calibration import Calibration, calibrate_camera
 from edgepose.runtime.service.channels import pose_of
 from edgepose.runtime.service.config import read_config
-from edgepose.runtime.tools.cli import app
 from edgepose.sim.drives import CAMERA
 from edgepose.sim.shuttle import VEHICLE_FROM_CAMERA
+from tests import commands
 
 MOUNT = Pose(LOOKING_FORWARD.rotation, np.array([1.5, -0.2, 1.6])).moved(np.radians([0, 0, 0, 1, -2, 3]))
-
-
-@pytest.fixture(autouse=True)
-def leave_the_process_alone(monkeypatch):
-    monkeypatch.setattr("edgepose.runtime.estimators.start_up.take_over", lambda: None)
 
 
 def calibrate(drive, tmp_path, rough, *options):
@@ -35,7 +29,7 @@ def calibrate(drive, tmp_path, rough, *options):
     )
     write_camera(tmp_path / "camera.yaml", replace(CAMERA, fx=1.03 * CAMERA.fx, fy=1.03 * CAMERA.fy))
     files = [f"--map={drive.map}", f"--images={tmp_path}", f"--poses={tmp_path}/poses"]
-    return CliRunner().invoke(app, ["calibrate", *files, f"--mount={rough}", *options])
+    return commands.run("calibrate", *files, f"--mount={rough}", *options)
 
 
 def test_a_focal_error_goes_into_the_calibration_and_not_into_the_mount(drive, tmp_path):
@@ -58,10 +52,10 @@ def test_a_config_gets_the_time_offset_of_each_camera_and_keeps_its_other_keys(w
         tmp_path / "poses", {n / 10: now.map_from_vehicle @ VEHICLE_FROM_CAMERA for n, now in enumerate(moments)}
     )
     second = "[cameras.second]\n" + world.table().split("\n", 2)[2]
-    (tmp_path / "old.toml").write_text(f'clock = "realtime"\n{world.table()}{second}[state]\n')
+    (tmp_path / "old.toml").write_text(f'clock = "tai"\n{world.table()}{second}[state]\n')
     files = [f"--config={tmp_path}/old.toml", f"--images={tmp_path}/car", f"--poses={tmp_path}/poses"]
-    run = CliRunner().invoke(app, ["calibrate", *files, f"--out={tmp_path}/new.toml"])
-    assert run.stdout.count("ms late") == 2, run.exception
+    run = commands.run("calibrate", *files, f"--out={tmp_path}/new.toml")
+    assert run.stdout.count("ms late") == 2, run.stderr
     old, new = read_config(tmp_path / "old.toml"), read_config(tmp_path / "new.toml")
     assert (new.clock, new.state, new.lidar.map, new.lidar.deadline_ms) == (old.clock, old.state, old.lidar.map, 200)
     for table, ms in zip(new.road.values(), late_ms.values(), strict=True):
@@ -78,7 +72,7 @@ def test_a_config_gets_the_time_offset_of_each_camera_and_keeps_its_other_keys(w
     ],
 )
 def test_bad_input_is_named_and_nothing_is_written(drive, tmp_path, rough, out, cause):
-    assert cause in str(calibrate(drive, tmp_path, rough, f"--out={tmp_path}/{out}").exception)
+    assert cause in calibrate(drive, tmp_path, rough, f"--out={tmp_path}/{out}").stderr
     assert not (tmp_path / "new.yaml").exists()
 
 

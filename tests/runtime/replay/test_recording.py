@@ -12,22 +12,16 @@ import numpy as np
 import pytest
 from mcap.reader import make_reader
 from rosbags.typesys import Stores, get_typestore
-from typer.testing import CliRunner
 
 from edgepose import EdgeposeError, open_recording, read_poses
 from edgepose.maps.readers.pose_file import write_poses
 from edgepose.runtime.replay.records import Arrival, Outcome
 from edgepose.runtime.replay.run_file import RunFile
 from edgepose.runtime.replay.writer import FullError, RunWriter
-from edgepose.runtime.tools.cli import app
 from edgepose.runtime.tools.report.recorded import RunLog
 from edgepose.sim.shuttle import VEHICLE_FROM_CAMERA
+from tests.commands import result_of
 from tests.rig import EDGEPOSE, Driver, Rig
-
-
-def result_of(*arguments):
-    done = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
-    return json.loads(done.stdout.splitlines()[-1])
 
 
 @pytest.fixture(scope="module")

@@ -1,9 +1,7 @@
 """The cabin and relocalisation, in a real service."""
 
-import json
 import os
 import signal
-import subprocess
 
 import numpy as np
 import pytest
@@ -17,7 +15,8 @@ from edgepose.runtime.estimators.reloc.building import build_keyframes
 from edgepose.sim import drives
 from edgepose.sim.shuttle import VEHICLE_FROM_CAMERA
 from tests.cabins import Interior
-from tests.rig import EDGEPOSE, Driver, Rig, World, pose_of
+from tests.commands import result_of
+from tests.rig import Driver, Rig, World, pose_of
 
 # As JetPack 6's ONNX Runtime does, the LiDAR's load holds the GIL for longer than `hang_s`, after the cabin is ready.
 SLOW_LOAD = """
@@ -69,13 +68,14 @@ def test_both_cameras_are_served_and_a_late_cabin_frame_is_never_predicted(world
         assert (rig.health["cameras"]["cabin"]["worker_pid"] == pids["cabin"]) == own_worker
         assert "predicted" not in {message["status"] for message in rig.answers(camera="cabin")}
         (tmp_path / "service.toml").write_text(rig.config.read_text())
-    command = [*EDGEPOSE, "replay", "run.mcap", "--offline=service.toml", "--camera=cabin", "--out=poses.txt", "--json"]
-    offline = json.loads(subprocess.check_output(command, cwd=tmp_path))
+    offline = result_of(
+        "replay", "run.mcap", "--offline=service.toml", "--camera=cabin", "--out=poses.txt", cwd=tmp_path
+    )
     assert offline["valid"] >= 2 and offline["recomputed"] >= 2 and offline["differing"] == 0
 
 
 def test_keyframes_start_the_vehicle_and_find_it_again_in_another_street(world, pair_network, tmp_path):
-    worlds, shifts = (world, World.make(tmp_path, 5, 20)), [Pose.identity(), Pose(np.eye(3), np.array([0, 1000.0, 0]))]
+    worlds, shifts = (world, World.make(tmp_path, 5, 14)), [Pose.identity(), Pose(np.eye(3), np.array([0, 1000.0, 0]))]
     clouds, images = [], []
     for each, shift in zip(worlds, shifts, strict=True):
         clouds += [

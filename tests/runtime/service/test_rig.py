@@ -6,13 +6,13 @@ import time
 import numpy as np
 import pyproj
 import pytest
-from typer.testing import CliRunner
 
 from edgepose import read_poses
 from edgepose.maps.build.from_clouds import build_map
 from edgepose.runtime.replay.run_footage import open_recording
-from edgepose.runtime.tools.cli import app
+from edgepose.runtime.tools.cli.demo_service import picture_from
 from edgepose.sim import drives
+from tests.commands import result_of
 from tests.rig import REAR, Driver, Rig, pose_of
 
 ORIGIN = 49.0, 8.4
@@ -25,7 +25,7 @@ class RigDriver(Driver):
 
     def __init__(self, rig, world):
         super().__init__(rig, world)
-        self._rear = [world.shuttle.picture(place, REAR) for place in range(world.shuttle.places)]
+        self._rear = [picture_from(world.shuttle, place, REAR) for place in range(world.shuttle.places)]
         self._origin = time.monotonic()
 
     def send_picture(self, picture, stamp):
@@ -115,10 +115,7 @@ def test_health_has_each_cameras_calibration_and_the_log_the_weights_licence(liv
 @pytest.mark.parametrize("only", [[], ["--camera=rear"]])
 def test_its_recording_replays_to_the_live_poses(live, only):
     out, run = live.folder / "poses.txt", live.folder / "run.mcap"
-    options = [f"--offline={live.folder}/service.toml", f"--out={out}", "--json", *only]
-    summary = json.loads(
-        CliRunner().invoke(app, ["replay", str(run), *options], catch_exceptions=False).stdout.splitlines()[-1]
-    )
+    summary = result_of("replay", run, f"--offline={live.folder}/service.toml", f"--out={out}", *only)
     heard = measured(live.rig.answers(0, "rear") + live.rig.answers() * (not only))
     assert summary["differing"] == 0 and len(read_poses(out).stamps) == len(heard)
     assert max(open_recording(run, "rear").vehicle_from_camera().distance_to(REAR.vehicle_from_camera)) < 1e-6

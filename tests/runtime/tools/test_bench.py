@@ -1,16 +1,17 @@
 import json
-import subprocess
 
 import cv2
+import msgspec
 import pytest
 from msgspec import structs
 
 from edgepose import EdgeposeError
-from edgepose.runtime.tools.bench import machine
+from edgepose.runtime.estimators.lidar.helper import AtOnce
+from edgepose.runtime.tools.bench import alone, machine
 from edgepose.runtime.tools.bench.budget import misses, parse_budget
 from edgepose.runtime.tools.bench.results import Footprint, Quality, Row, read_result
 from edgepose.runtime.tools.evaluation import Latency
-from tests.rig import EDGEPOSE
+from tests import commands
 
 GOOD = Quality(1.0, 0, 0.1, 0.2)
 ROW = Row("lidar-tracked", "cpu (int8)", Latency(9, 14, 20), {}, 100, {}, GOOD, Footprint(1, 200, 250), [])
@@ -18,29 +19,47 @@ QUICK = ["--frames=8", "--rounds=1", "--precision=int8"]
 
 
 def bench(*arguments, **options):
-    return subprocess.run([*EDGEPOSE, "bench", *map(str, arguments)], capture_output=True, text=True, **options)
+    return commands.run("bench", *arguments, **options)
 
 
-def test_it_times_every_estimator_the_sockets_and_the_peers_with_no_data(pair_network, tmp_path):
+@pytest.fixture
+def in_this_process(monkeypatch):
+    monkeypatch.setattr(alone, "ProcessPoolExecutor", lambda *_: AtOnce())
+
+
+def test_it_times_every_estimator_the_sockets_and_the_peers_with_no_data(pair_network, in_this_process, tmp_path):
     out, plot = tmp_path / "result.json", tmp_path / "plot.png"
-    run = bench(*QUICK, "--peers", "--json", "--out", out, "--plot", plot, "--budget", "cabin-following=60000")
+    run = bench(
+        *QUICK, "--width=480", "--peers", "--json", "--out", out, "--plot", plot, "--budget=cabin-following=60000"
+    )
     assert run.returncode == 0, run.stderr
     result = read_result(out)
     rows = {row.name: row for row in result.rows}
-    assert len(rows) == 8 and json.loads(run.stdout) == json.loads(out.read_text()) and not result.skipped
+    assert len(rows) == 10 and json.loads(run.stdout) == json.loads(out.read_text()) and not result.skipped
     for name in ("lidar-tracked", "lidar-rough", "cabin-following", "cabin-scratch", "reloc", "bridge"):
         assert rows[name].quality.error_m < 0.1 and rows[name].quality.wrong == 0
+    assert [name for name, row in rows.items() if not (row.processor_ms or 0) > 0] == ["rig-state"]
     assert {"search", "align", "confirm"} <= rows["lidar-rough"].stages_ms.keys()
     assert all(row.latency_ms.max == max(row.times_ms) for row in result.rows)
+    assert result.peers[0].name.startswith("solver, 200 to 400 matches")
     for peer in ("PoseLib", "OpenCV", "NumPy", "small-gicp", "SIFT", "ORB", "paper"):
         assert any(peer in each.name and each.no_worse for each in result.peers)
     assert cv2.imread(str(plot)).std() > 10
 
 
-def test_a_users_drive_is_compared_with_an_earlier_result_and_a_missed_budget_fails(drive, tmp_path):
-    own, out = ["--only=lidar", "--drive", drive.map.parent, *QUICK], tmp_path / "result.json"
-    assert bench(*own, "--out", out).returncode == 0
-    run = bench(*own, "--compare", out, "--budget=0.001")
+def test_a_users_drive_is_compared_with_a_result_of_0_1_0_and_a_missed_budget_fails(drive, tmp_path):
+    row = {key: value for key, value in msgspec.to_builtins(ROW).items() if key != "processor_ms"}
+    earlier = {
+        "version": 1,
+        "machine": machine.describe_machine(),
+        "data": "",
+        "rows": [row],
+        "peers": [],
+        "skipped": [],
+    }
+    (tmp_path / "earlier.json").write_bytes(msgspec.json.encode(earlier))
+    own = ["--only=lidar", "--drive", drive.map.parent, "--provider=cpu", *QUICK]
+    run = bench(*own, "--compare", tmp_path / "earlier.json", "--budget=0.001")
     assert run.returncode == 3 and "lidar-tracked takes" in run.stderr
     assert f"the drive {drive.name}" in run.stdout and "%)" in run.stdout.partition("Against")[2]
 

@@ -6,18 +6,16 @@ from functools import partial
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from edgepose.errors import EdgeposeError
 from edgepose.maps.readers.pose_file import Trajectory
 from edgepose.runtime.tools.campaign.course import Course, Stream
 from edgepose.runtime.tools.campaign.driving import Driver
 from edgepose.runtime.tools.campaign.faults import FAULTS, Fault
 from edgepose.runtime.tools.campaign.runs import runs_on
 from edgepose.runtime.tools.campaign.tally import Tally, failures_of
-from edgepose.runtime.tools.cli import app
 from edgepose.sim.drives import CAMERA, FRAME_PERIOD_S
 from edgepose.sim.shuttle import VEHICLE_FROM_CAMERA
+from tests import commands
 
 BY_NAME = {fault.name: fault for fault in FAULTS}
 
@@ -62,8 +60,8 @@ def test_a_fault_that_nothing_could_notice_is_counted_as_wrong(run_with):
 
 
 def test_the_command_takes_a_drive_that_has_no_mount(drive, tmp_path):
-    options = ["--only=sound", "--only=*-unplugged", f"--details={tmp_path}/details", "--json"]
-    printed = json.loads(CliRunner().invoke(app, ["campaign", str(drive.map.parent), *options]).stdout)
+    options = ["--only=sound", "--only=*-unplugged", f"--details={tmp_path}/details"]
+    printed = commands.result_of("campaign", drive.map.parent, *options)
     lines = [json.loads(line) for line in (tmp_path / "details").read_text().splitlines()]
     assert list(printed["faults"]) == ["sound", "camera-unplugged"] and printed["all"]["wrong"] == 0
     assert printed["faults"]["sound"]["valid"] >= 9 and printed["faults"]["camera-unplugged"]["frames"] == 0
@@ -71,5 +69,5 @@ def test_the_command_takes_a_drive_that_has_no_mount(drive, tmp_path):
 
 
 def test_an_unknown_fault_is_refused_with_the_known_ones():
-    error = CliRunner().invoke(app, ["campaign", "--only=wheel"]).exception
-    assert isinstance(error, EdgeposeError) and "wheels-kmh" in str(error)
+    done = commands.run("campaign", "--only=wheel")
+    assert done.returncode == 1 and "wheels-kmh" in done.stderr

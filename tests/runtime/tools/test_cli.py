@@ -11,17 +11,7 @@ import pytest
 
 from edgepose import read_poses
 from edgepose.maps.readers.pose_file import write_poses
-
-
-def edgepose(*arguments, cwd=None):
-    command = [Path(sys.executable).with_name("edgepose"), *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, check=False)
-
-
-def result_of(*arguments, cwd=None):
-    done = edgepose(*arguments, "--json", cwd=cwd)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout, parse_constant=pytest.fail)
+from tests.commands import result_of, run
 
 
 def localize(**changes):
@@ -39,8 +29,8 @@ def folder(drive, tmp_path):
 
 @pytest.mark.parametrize(("flags", "valid"), [([], 10), (["--track"], 12)])
 def test_localize_writes_the_measured_frames_and_eval_counts_the_rest(folder, flags, valid):
-    run = result_of(*localize(details="details.jsonl"), *flags, cwd=folder)
-    assert (run["frames"], run["valid"], set(run["latency_ms"])) == (12, valid, {"p50", "p99", "max"})
+    said = result_of(*localize(details="details.jsonl"), *flags, cwd=folder)
+    assert (said["frames"], said["valid"], set(said["latency_ms"])) == (12, valid, {"p50", "p99", "max"})
     accuracy = result_of("eval", "poses.txt", "truth.txt", cwd=folder)
     assert (accuracy["frames"], accuracy["valid"], accuracy["wrong"]) == (12, valid, 0)
     assert accuracy["translation_m"]["median"] < 0.15
@@ -51,11 +41,11 @@ def test_localize_writes_the_measured_frames_and_eval_counts_the_rest(folder, fl
 
 def test_refusing_every_frame_is_a_result(folder):
     (folder / "guesses.txt").write_text("".join(f"{i / 10} 5000 0 0 0 0 0 1\n" for i in range(12)))
-    done = edgepose(*localize(), "--json", cwd=folder)
+    done = run(*localize(), "--json", cwd=folder)
     assert (done.returncode, json.loads(done.stdout)["refused"]) == (0, {"empty_map": 12})
     assert "12 of 12 frames refused" in done.stderr
     assert read_poses(folder / "poses.txt").poses == {}
-    assert "refused" in edgepose("eval", "poses.txt", "truth.txt", cwd=folder).stdout
+    assert "refused" in run("eval", "poses.txt", "truth.txt", cwd=folder).stdout
 
 
 @pytest.mark.parametrize(
@@ -74,16 +64,23 @@ def test_refusing_every_frame_is_a_result(folder):
 def test_bad_input_is_one_line_and_changes_nothing(folder, arguments, message):
     (folder / "poses.txt").write_text("77 0 0 0 0 0 0 1\n")
     before = {path: path.read_bytes() for path in folder.iterdir() if path.is_file()}
-    done = edgepose(*arguments, cwd=folder)
+    done = run(*arguments, cwd=folder)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
     assert message in done.stderr
     assert {path: path.read_bytes() for path in folder.iterdir() if path.is_file()} == before
 
 
-def test_the_demo_localises_and_saves_its_picture(tmp_path):
-    done = edgepose("demo", "--frames", 4, cwd=tmp_path)
+def test_the_installed_command_runs_the_demo_and_saves_its_picture(tmp_path):
+    command = [Path(sys.executable).with_name("edgepose"), "demo", "--frames=4"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.stdout.count("4 of 4 (100%)") == 2, done.stdout + done.stderr
     assert cv2.imread(str(tmp_path / "edgepose-demo.png")).shape == (640, 960, 3)
+
+
+def test_the_demo_of_a_rig_shows_each_camera_and_the_state(tmp_path):
+    done = run("demo", "--rig", "--frames=4", cwd=tmp_path)
+    errors_m = dict(re.findall(r"\| (\w+) .* (\d\.\d\d) m, ", done.stdout))
+    assert len(errors_m) >= 5 and float(errors_m["state"]) < 0.2 and (tmp_path / "edgepose-demo.png").exists()
 
 
 def test_help_loads_no_compiler_and_no_runtime():

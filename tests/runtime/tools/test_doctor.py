@@ -8,6 +8,7 @@ from edgepose.kernels.cache import KernelFolder
 from edgepose.runtime.service.config import Config
 from edgepose.runtime.tools.doctor import assets
 from edgepose.runtime.tools.doctor.board import check_board
+from tests import commands
 from tests.rig import EDGEPOSE
 
 
@@ -23,7 +24,7 @@ def doctor(*arguments, **environment):
 def test_a_prepared_set_up_is_healthy_and_then_its_faults_are_found(world, tmp_path):
     path, config = shutil.copy(world.folder / "map", tmp_path / "map"), tmp_path / "service.toml"
     config.write_text(world.table(path))
-    assert "lidar is ready on" in subprocess.check_output([*EDGEPOSE, "prepare", config], text=True)
+    assert "lidar is ready on" in commands.run("prepare", config).stdout
     findings = doctor(config)
     assert {findings[check]["level"] for check in ("map", "matcher", "kernel cache", "lidar camera")} == {"ok"}
 

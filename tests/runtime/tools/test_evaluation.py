@@ -2,13 +2,12 @@ import json
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
 from edgepose import Pose
 from edgepose.kernels.geometry.pose import LOOKING_FORWARD
 from edgepose.maps.readers.pose_file import write_poses
-from edgepose.runtime.tools.cli import app
 from edgepose.runtime.tools.evaluation import evaluate
+from tests.commands import result_of
 
 
 def off_by(metres, degrees=0.0):
@@ -70,7 +69,7 @@ def test_eval_holds_measured_and_predicted_poses_to_their_protection_levels(tmp_
         f"--details={tmp_path}/details",
         f"--report={tmp_path}/page.html",
     ]
-    printed = json.loads(CliRunner().invoke(app, ["eval", *files, "--json"]).stdout)
+    printed = result_of("eval", *files)
     assert (printed["valid"], printed["frames"]) == (2, 4)  # The last is another camera's, beside a measured one.
     assert printed["protection"] == {"poses": 3, "exceeded": 2, "median_m": 0.5}
     assert "Each error against its protection level" in (tmp_path / "page.html").read_text()

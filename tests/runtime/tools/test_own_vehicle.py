@@ -17,6 +17,7 @@ from edgepose.maps.readers.pose_file import write_poses
 from edgepose.runtime.service.channels import pose_of as pose_in
 from edgepose.runtime.service.config import read_config
 from edgepose.sim.drives import CAMERA
+from tests import commands
 from tests.cabins import Interior
 from tests.recorded import EPOCH_S, FRAMES, LIDAR_FROM_CAMERA, SIDE, UTM_FROM_STREET, VEHICLE_FROM_LIDAR
 from tests.rig import EDGEPOSE, Rig, pose_of
@@ -26,13 +27,11 @@ STREAM = "--stream=/front/image_raw"
 
 
 def run(folder, *arguments):
-    return subprocess.run([*EDGEPOSE, *arguments], capture_output=True, text=True, cwd=folder)
+    return commands.run(*arguments, cwd=folder)
 
 
 def result_of(folder, *arguments):
-    done = run(folder, *arguments, "--json")
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+    return commands.result_of(*arguments, cwd=folder)
 
 
 @pytest.mark.parametrize("layout", ["kitti", "one.bag", "sqlite", "mcap"])

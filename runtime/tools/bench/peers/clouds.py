@@ -24,7 +24,7 @@ from edgepose.sim.street import make_street
 
 _POINTS, _HALF_M, _STEPS_A_METRE = 1_000_000, 80, 400
 _VIEW = CAMERA.scaled(1 / 4)  # about the size at which the estimator draws the map
-_SURVEY_M = 300.0
+_SURVEY_M, _SURVEY_M_A_FRAME = 300.0, 3.75  # A shorter benchmark has a shorter survey.
 
 
 def race_projections() -> Iterator[Peer]:
@@ -43,9 +43,9 @@ def race_projections() -> Iterator[Peer]:
         yield race_jobs(f"projection, {layout}: NumPy", ours, theirs, lambda a, b: np.mean(a == b) > 0.97, 20)
 
 
-def race_map_building(seed: int, folder: Path) -> Peer:
+def race_map_building(seed: int, frames: int, folder: Path) -> Peer:
     """From posed sweeps in memory to the voxels' means on disk. Ours also keeps intensity, and sorts into tiles."""
-    sweeps = list(drives.survey(make_street(seed, _SURVEY_M), seed))
+    sweeps = list(drives.survey(make_street(seed, min(_SURVEY_M_A_FRAME * frames, _SURVEY_M)), seed))
     ours, theirs = partial(build_map, sweeps, folder / "ours"), partial(_thin, sweeps, folder / "theirs")
     return race_jobs("map building: small-gicp", ours, theirs, lambda a, b: abs(a - b) < 0.01 * b, 5)
 

@@ -32,11 +32,21 @@ _MOST_FRAMES = 40
 
 
 def run_races(
-    scenes: Scenes, parts: Collection[Part], networks: Networks, seed: int, folder: Path, progress: Progress
+    scenes: Scenes,
+    parts: Collection[Part],
+    networks: Networks,
+    seed: int,
+    frames: int,
+    folder: Path,
+    progress: Progress,
 ) -> Iterator[Peer]:
-    races: list[Callable[[], Iterable[Peer]]] = [race_solvers]
+    races: list[Callable[[], Iterable[Peer]]] = [partial(race_solvers, frames)]
     if scenes.street and Part.LIDAR in parts:
-        races += [race_projections, lambda: [race_map_building(seed, folder)], partial(_lidar, scenes.street, networks)]
+        races += [
+            race_projections,
+            lambda: [race_map_building(seed, frames, folder)],
+            partial(_lidar, scenes.street, networks),
+        ]
     if scenes.cabin and Part.CABIN in parts:
         races.append(partial(_cabin, scenes.cabin, networks))
     if scenes.places:

@@ -16,16 +16,18 @@ from edgepose.runtime.tools.evaluation import WRONG_M
 from edgepose.sim.matches import CAMERA, Matches, random_matches
 
 _THRESHOLD_PX, _CONFIDENCE, _PROBLEMS = 3.0, 0.9999, 60
-_SIZES = ((200, 0.5), (2000, 0.25), (2000, 0.8), (20_000, 0.5))  # matches, and the share of them that is right
+# The least and the most matches, and the share of them that is right. The first is what the estimators pass.
+_SIZES = ((200, 400, 0.5), (2000, 2000, 0.25), (2000, 2000, 0.8), (20_000, 20_000, 0.5))
 _LENS = {"model": "PINHOLE", "width": 1, "height": 1, "params": [CAMERA.fx, CAMERA.fy, CAMERA.cx, CAMERA.cy]}
 
 
-def race_solvers() -> Iterator[Peer]:
+def race_solvers(frames: int) -> Iterator[Peer]:
     peers = {"PoseLib": _poselib, "OpenCV": lambda m: epnp_ransac(CAMERA, m.pixels, m.points, _THRESHOLD_PX)}
     _ours(random_matches(0))
-    for count, share in _SIZES:
-        problems = (random_matches(100 + seed, count, share) for seed in range(_PROBLEMS))
-        job = f"solver, {count} matches, {share:.0%} right"
+    for least, most, share in _SIZES:
+        counts = np.linspace(least, most, min(frames, _PROBLEMS), dtype=int).tolist()
+        problems = (random_matches(100 + seed, count, share) for seed, count in enumerate(counts))
+        job = f"solver, {least}{f' to {most}' * (most > least)} matches, {share:.0%} right"
         yield from race(job, _ours, peers, ((matches, matches.truth) for matches in problems), WRONG_M)
 
 
