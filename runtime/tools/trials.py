@@ -16,10 +16,9 @@ from edgepose.runtime.integrity.estimate import Estimate
 from edgepose.runtime.replay.feed import feed
 from edgepose.runtime.replay.tracker import Tracker
 from edgepose.runtime.tools.batch import followed
-from edgepose.runtime.tools.evaluation import Accuracy, Latency, evaluate
+from edgepose.runtime.tools.evaluation import CHI_SQUARED_95, Accuracy, Latency, evaluate
 
 _ELSEWHERE_M = (6.0, 20.0)
-_CHI_SQUARED_95 = 12.592  # with six degrees of freedom
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ def summarise(outcomes: Iterable[Outcome]) -> Summary:
         poses.append(estimate.pose)
         truths.append(truth)
         if estimate.pose is not None and estimate.covariance is not None:
-            covered.append(estimate.pose.squared_sigmas_to(truth, estimate.covariance) < _CHI_SQUARED_95)
+            covered.append(estimate.pose.squared_sigmas_to(truth, estimate.covariance) < CHI_SQUARED_95)
         if outcome.timed and estimate.timings_ms:
             times_ms.append(estimate.timings_ms["total"])
     return Summary(evaluate(poses, truths), float(np.mean(covered)) if covered else None, Latency.of(times_ms))

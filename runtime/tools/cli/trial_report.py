@@ -12,7 +12,7 @@ from edgepose.maps.store.lidar_map import LidarMap
 from edgepose.models.matcher import Matcher
 from edgepose.runtime.estimators.lidar.localizer import Localizer
 from edgepose.runtime.estimators.start_up import warmed
-from edgepose.runtime.tools import trials
+from edgepose.runtime.tools import start_dependence, trials
 from edgepose.runtime.tools.cli.output import accuracy_rows, print_table
 
 
@@ -22,6 +22,7 @@ class Report:
     tracked: trials.Summary
     wrong_place_frames: int
     wrong_place_valid: int
+    start: start_dependence.StartDependence | None
 
 
 def run_trials(
@@ -34,13 +35,23 @@ def run_trials(
 
     rough, tracked = run("From rough guesses", trials.from_rough_guesses, drive), run("Tracked", trials.tracked, drive)
     wrong = [run("Down the road", trials.from_down_the_road, drive)]
-    wrong += [run("In another map", trials.in_map_of(other), other) for other in drives if other is not drive]
-    return Report(rough, tracked, sum(s.accuracy.frames for s in wrong), sum(s.accuracy.valid for s in wrong))
+    wrong += [
+        run("In another map", trials.in_map_of(other), other) for other in drives if _place(other) != _place(drive)
+    ]
+    with LidarMap(drive.map, use_intensity=intensity) as lidar_map:
+        probes = start_dependence.probes(Localizer(lidar_map, drive.camera, matcher), drive, np.random.default_rng(1))
+        count = len(drive.frames[:: start_dependence.FRAME_STEP])
+        start = start_dependence.summarise(progress.track(probes, count, description="From two guesses"))
+    return Report(rough, tracked, sum(s.accuracy.frames for s in wrong), sum(s.accuracy.valid for s in wrong), start)
 
 
 def print_report(report: Report) -> None:
     print_table({"From 2 m, 10 deg": _rows(report.rough), "Tracked": _rows(report.tracked)})
     print(f"In a wrong place, {report.wrong_place_valid} of {report.wrong_place_frames} frames were called valid.")
+    if start := report.start:
+        print("Two guesses end {:.3f} m apart, and {:.3f} m at the 90th percentile.".format(*start.apart_m))
+        shares = "{:.0%} sideways, {:.0%} up and {:.0%} forward".format(*start.kept_share)
+        print(f"Of a viewpoint error of {start_dependence.VIEWPOINT_ERROR_M} m, one stage keeps {shares}.")
 
 
 def print_comparison(drive: Drive, shipped: Path, model: Path, progress: Progress) -> None:
@@ -53,6 +64,11 @@ def print_comparison(drive: Drive, shipped: Path, model: Path, progress: Progres
         }
         print(f"The held-out end of {drive.name}, from guesses within 2 m and 10 deg{remark}")
         print_table({title: _rows(summary) for title, summary in summaries.items()})
+
+
+def _place(drive: Drive) -> Path:
+    """The cameras of a rig are the folders `place.camera`."""
+    return drive.frames[0].image.parents[1].with_suffix("")
 
 
 def _run(
