@@ -15,7 +15,7 @@ from edgepose.kernels.lidar.windows import Sensor
 from edgepose.maps.store.lidar_map import LidarMap
 from edgepose.models.matcher import Matcher
 from edgepose.runtime.estimators.lidar.stage import Drawing
-from edgepose.runtime.estimators.lidar.views import choose_view, widened
+from edgepose.runtime.estimators.lidar.views import choose_view, trimmed, widened
 from edgepose.runtime.estimators.request import Optics
 
 
@@ -27,7 +27,7 @@ class Sight:
         self.map_cameras = {FINE: FINE.cells(self.view), COARSE: FINE.cells(widened(self.view))}
 
     def draw(self, level: Level, viewpoint: Pose) -> Drawing:
-        return Drawing.of(self.map.render(self.map_cameras[level], viewpoint), self.matcher, level)
+        return Drawing.of(trimmed(self.map.render(self.map_cameras[level], viewpoint)), self.matcher, level)
 
 
 class Described:

@@ -7,6 +7,8 @@ import numpy as np
 from edgepose.errors import EdgeposeError
 from edgepose.kernels.geometry.camera import Camera
 from edgepose.kernels.geometry.pose import Pose
+from edgepose.kernels.lidar.patches import MAP_CELL_PX
+from edgepose.kernels.lidar.zbuffer import MapView
 from edgepose.maps.store.lidar_map import LidarMap
 from edgepose.models.matcher import SIZE_MULTIPLE_PX
 
@@ -15,6 +17,7 @@ _MAX_FOCAL_PX = 480.0  # Beyond this, a map has no more detail to give.
 _TOP_LEFT, _BOTTOM_RIGHT = np.array([-1.1, -0.36]), np.array([1.1, 0.36])  # the widest view, as tangents
 _MIN_SIDE_PX = 64
 _MARGIN_PX = 56
+_LEAST_FILLED_SHARE, _SKY_ROWS = 0.02, 1
 
 _LOOKING_DOWN = Camera(16, 16, 8.0, 8.0, 7.5, 7.5)
 _USUAL_HEIGHT_M = (1.4, 2.0)
@@ -42,6 +45,17 @@ def widened(view: Camera) -> Camera:
     """With a margin for what the camera would see if it were turned."""
     width, height = view.width + 2 * _MARGIN_PX, view.height + 2 * _MARGIN_PX
     return replace(view, width=width, height=height, cx=view.cx + _MARGIN_PX, cy=view.cy + _MARGIN_PX)
+
+
+def trimmed(view: MapView) -> MapView:
+    """Without the nearly empty rows at its top. A LiDAR sees little of the sky, and the tower's time goes by area."""
+    step, camera = SIZE_MULTIPLE_PX // MAP_CELL_PX, view.camera
+    is_filled = np.count_nonzero(view.buffer, axis=1) > _LEAST_FILLED_SHARE * camera.width
+    top = max(int(is_filled.argmax()) - _SKY_ROWS, 0) // step * step
+    top = min(top, camera.height - 2 * step)
+    return replace(
+        view, buffer=view.buffer[top:], camera=replace(camera, height=camera.height - top, cy=camera.cy - top)
+    )
 
 
 def at_usual_height(lidar_map: LidarMap, guess: Pose) -> Pose:

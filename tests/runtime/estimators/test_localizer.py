@@ -9,8 +9,10 @@ import pytest
 from edgepose import Camera, EdgeposeError, LidarMap, Localizer, Matcher, Pose
 from edgepose.kernels.clouds.cloud import Cloud
 from edgepose.kernels.geometry.pose import rotation_from_vector
+from edgepose.kernels.lidar.patches import COARSE
 from edgepose.maps.build.from_clouds import build_map
 from edgepose.runtime.estimators.lidar.basins import ROUGH
+from edgepose.runtime.estimators.lidar.views import trimmed
 from edgepose.runtime.estimators.request import Origin, Request, Start
 from edgepose.runtime.integrity.status import Reason, Status
 from edgepose.runtime.tools import trials
@@ -263,3 +265,14 @@ def test_a_wrong_size_or_type_of_image_is_an_error(localizer, shot):
         localizer.localize(image[::2, ::2], truth)
     with pytest.raises(EdgeposeError, match="8-bit"):
         localizer.localize(image / 255, truth)
+
+
+def test_a_view_without_its_empty_sky_shows_the_same_points(localizer, shot):
+    camera = localizer.sight.map_cameras[COARSE]
+    whole = localizer.map.render(camera, shot[1])
+    whole.buffer[:40] = 0
+    part = trimmed(whole)
+    top = camera.height - part.camera.height
+    assert top >= 32 and top % 8 == 0
+    assert (part.buffer == whole.buffer[top:]).all()
+    assert part.camera.bearings(np.array([5.0, 3.0])) == pytest.approx(camera.bearings(np.array([5.0, 3.0 + top])))
