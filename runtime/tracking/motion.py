@@ -22,6 +22,7 @@ _CAMERA_SIZE = 13
 # Standard deviations. Rates are along and about the map's axes, of which z is up, in m/s and rad/s.
 _ANY_POSE = np.array([30.0] * 3 + [0.3] * 3)
 _FIRST_RATE = np.array([15.0, 15.0, 1.0, 0.1, 0.1, 0.3])
+_FIRST_ROLLING = np.array([15.0, 2.0, 1.0])  # along the vehicle's axes; wide enough for a mount that is 10 degrees off
 _RATE_DRIFT = np.array([2.0, 2.0, 0.4, 0.08, 0.08, 0.12])  # growth over one second
 _FELT_DRIFT, _ROLLED_DRIFT = 0.5, 0.8  # of the speed, while an accelerometer or the wheels tell how it changes
 _FIRST_ERRORS = np.array([0.03, 0.01, 0.01, 0.01, 0.01, 0.05, 0.05, 1.0, 1.0])
@@ -91,6 +92,13 @@ class Motion:
         covariance = self.state_covariance.copy()
         covariance[part], covariance[:, part] = 0, 0
         covariance[part, part] = np.diag(sigmas**2)
+        return replace(self, state_covariance=covariance)
+
+    def rolling(self) -> "Motion":
+        """At a start, of a vehicle whose axes are known. It goes where it points, so fits that are a stripe further
+        aside in each frame cannot pass for a speed."""
+        covariance, axes = self.state_covariance.copy(), self.pose.rotation
+        covariance[VELOCITY, VELOCITY] = axes * _FIRST_ROLLING**2 @ axes.T
         return replace(self, state_covariance=covariance)
 
     def unplaced(self) -> "Motion":

@@ -30,6 +30,7 @@ class Mounting:
     index: int
     vehicle_from_camera: Pose
     delay_s: float
+    is_given: bool = True  # Otherwise the camera may look in any direction.
 
     def mount_in(self, motion: Motion) -> Pose:
         return self.vehicle_from_camera.moved(motion.state[of_camera(self.index)][MOUNT])
@@ -75,7 +76,8 @@ class Sighting:
     def started(self, learnt: Motion) -> Motion:
         """A new motion, of which nothing else is known."""
         near = self.map_from_camera @ self.mounting.mount_in(learnt).inverse()
-        return self.applied(learnt.restarted(self.stamp, near))
+        motion = learnt.restarted(self.stamp, near)
+        return self.applied(motion.rolling() if self.mounting.is_given else motion)
 
     def innovation(self, motion: Motion) -> tuple[Floats, float]:
         """The step from the prediction, and its NIS as if the fit's error were all new: one may change at once, as when

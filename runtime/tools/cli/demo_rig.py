@@ -36,7 +36,7 @@ def demo_rig(
 def _cells(said: list[Said]) -> dict[str, str]:
     """Of a camera's measured poses, or of the states."""
     posed = [(each.error_m, each.error_deg, each.protection_m) for each in said if each.is_measured or not each.camera]
-    metres, degrees, bound_m = np.median(posed or [[np.nan] * 3], axis=0)
+    metres, degrees, bound_m = np.median(posed or [(np.nan, np.nan, np.nan)], axis=0)
     return {
         "Poses": f"{len(posed)} of {len(said)}",
         "Median error": f"{metres:.2f} m, {degrees:.2f} deg" if posed else "-",

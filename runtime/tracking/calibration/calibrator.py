@@ -73,7 +73,7 @@ class Calibrator:
         self.learnt = Motion.unknown(len(vehicle.cameras))  # the last confirmed one, for its mounts and delays
         self.lenses = {name: Lens(np.array([1.0, each.readout_s])) for name, each in vehicle.cameras.items()}
         self.mountings = {
-            name: Mounting(index, each.vehicle_from_camera, each.time_offset_s)
+            name: Mounting(index, each.vehicle_from_camera, each.time_offset_s, each.mount is not None)
             for index, (name, each) in enumerate(vehicle.cameras.items())
         }
         self._offset_s, self._slopes, self._aim_variances = 0.0, np.zeros(2), np.zeros(2)
@@ -117,7 +117,7 @@ class Calibrator:
         turn = rotation_from_vector([0, -slopes[1], slopes[0]])
         old_from_new = Pose(turn, self._pivot - turn @ self._pivot)
         self.mountings = {
-            name: Mounting(old.index, old_from_new.inverse() @ old.vehicle_from_camera, old.delay_s + shift_s)
+            name: replace(old, vehicle_from_camera=old_from_new.inverse() @ old.vehicle_from_camera, delay_s=old.delay_s + shift_s)
             for name, old in self.mountings.items()
         }
         return Revision(motion.stamp, shift_s, old_from_new, slopes)
