@@ -10,6 +10,7 @@ from edgepose.kernels.geometry.pose import Sigmas
 from edgepose.runtime.estimators.lidar.basins import CONFIRM_BASIN
 from edgepose.runtime.estimators.request import Origin, Request, Result, Start
 from edgepose.runtime.integrity.lidar import MAX_JUMP_M
+from edgepose.runtime.integrity.sensors import IMU
 from edgepose.runtime.integrity.status import Reason
 from edgepose.runtime.tracking.belief import Belief
 from edgepose.runtime.tracking.calibration.calibrator import Knock
@@ -47,7 +48,8 @@ class Judge:
             return Reason.UNCONFIRMED
         sighting, lens = belief.calibrator.sighting(camera, request, estimate.pose, estimate.covariance, result.optics)
         step, nis = sighting.innovation(expected) if expected else (np.zeros(6), math.inf)
-        is_near = nis <= (UNUSUAL_NIS if math.hypot(*step[:3]) > _FAR_M else MAX_NIS)
+        has_jolted = math.hypot(*step[3:]) > _KNOCK_RAD and belief.sensors.check.trusts(IMU)  # unfelt by the gyro
+        is_near = nis <= (UNUSUAL_NIS if has_jolted or math.hypot(*step[:3]) > _FAR_M else MAX_NIS)
         reason = self._accept(
             camera, request, request.starts[result.tried - 1], sighting, expected, nis if is_near else None
         )
@@ -81,7 +83,8 @@ class Judge:
             if track.confirmed:
                 belief.candidates.clear()
             return None if track.confirmed else Reason.UNCONFIRMED
-        if expected and track.is_followed(camera, expected) and self._outlasts(camera, sighting, expected):
+        is_held = expected and (track.is_followed(camera, expected) or self._may_be_knock(camera, sighting, expected))
+        if expected and is_held and self._outlasts(camera, sighting, expected):
             return Reason.OUTLIER
         own.agreed()
         candidate = belief.candidates.get(camera) if start.origin is Origin.HYPOTHESES else None
@@ -125,24 +128,30 @@ class Judge:
                 self._knock(camera, stamp)
             return True
         track.disputes.append(sighting.innovation(expected)[0])
-        if (
-            self._belief.vehicle.cameras[camera].mount
-            and not self._belief.vehicle.is_rig
-            and self._is_knock(camera, stamp)
-        ):
+        if self._may_be_knock(camera, sighting, expected) and self._is_knock():
             self._knock(camera, stamp)
+            track.history.add(sighting)
             track.disputes, track.refusals[camera] = [], 0
             return True
         return not witnesses or track.refusals[camera] < MAX_REFUSALS
 
-    def _is_knock(self, camera: str, stamp: float) -> bool:
-        """The camera has turned on the spot, at once, and stays so. A vehicle cannot, and a gyro's error would grow."""
-        track = self._belief.track
-        if len(track.disputes) != MAX_REFUSALS or stamp > track.agreed_at.get(camera, -math.inf) + WITNESS_S:
+    def _may_be_knock(self, camera: str, sighting: Sighting, expected: Motion) -> bool:
+        """A lone camera has turned on the spot. A large turn is first refused, and then found by a search, so this
+        holds whether or not the track is still followed."""
+        vehicle, track = self._belief.vehicle, self._belief.track
+        if vehicle.is_rig or not (vehicle.cameras[camera].mount and track.confirmed):
             return False
-        first, second = track.disputes
-        turn_rad, growth_rad = np.linalg.norm(first[3:]), np.linalg.norm(second[3:] - first[3:])
-        return bool(np.linalg.norm(first[:3]) < _FAR_M and turn_rad > max(_KNOCK_RAD, 3 * growth_rad))
+        step, is_recent = sighting.innovation(expected)[0], sighting.stamp <= track.measured_at + WITNESS_S
+        is_turned = math.hypot(*step[:3]) < _FAR_M and math.hypot(*step[3:]) > _KNOCK_RAD
+        return is_turned and is_recent and len(track.disputes) <= MAX_REFUSALS
+
+    def _is_knock(self) -> bool:
+        """It turned at once, and stays so. A vehicle cannot, and a gyro's error would grow."""
+        disputes = self._belief.track.disputes
+        if len(disputes) < MAX_REFUSALS:
+            return False
+        first, second = disputes[-MAX_REFUSALS:]
+        return bool(np.linalg.norm(first[3:]) > 3 * np.linalg.norm(second[3:] - first[3:]))
 
     def _knock(self, camera: str, stamp: float) -> None:
         belief = self._belief
@@ -158,6 +167,10 @@ class Judge:
             belief.cameras[camera].agreed()
         else:
             belief.cameras[camera].refused(stamp, reason, others_see)
+        if expected and result.optics:  # A wrong focal length may be why it was refused.
+            belief.calibrator.lenses[camera] = belief.calibrator.lenses[camera].taught(
+                result.optics, expected.pose.position
+            )
         if result.hypotheses and not others_see:
             reason = carry(belief, camera, stamp, tried[-1], result.hypotheses, reason)
         elif any(start.origin is Origin.HYPOTHESES for start in tried):

@@ -117,7 +117,9 @@ class Calibrator:
         turn = rotation_from_vector([0, -slopes[1], slopes[0]])
         old_from_new = Pose(turn, self._pivot - turn @ self._pivot)
         self.mountings = {
-            name: replace(old, vehicle_from_camera=old_from_new.inverse() @ old.vehicle_from_camera, delay_s=old.delay_s + shift_s)
+            name: replace(
+                old, vehicle_from_camera=old_from_new.inverse() @ old.vehicle_from_camera, delay_s=old.delay_s + shift_s
+            )
             for name, old in self.mountings.items()
         }
         return Revision(motion.stamp, shift_s, old_from_new, slopes)
