@@ -192,7 +192,8 @@ class Driver:
             if message["status"] == "invalid":
                 assert message["position"] is message["orientation"] is message["covariance"] is None
                 continue
-            assert pose_of(message).squared_sigmas_to(truth, np.reshape(message["covariance"], (6, 6))) < 60
+            covariance, said = np.reshape(message["covariance"], (6, 6)), (message["status"], message["reason"])
+            assert pose_of(message).squared_sigmas_to(truth, covariance) < 60, (said, truth.step_to(pose_of(message)))
             if message["status"] == "measured":
                 assert pose_of(message).distance_to(truth)[0] < 0.4
                 assert message["reason"] is None

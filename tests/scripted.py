@@ -42,6 +42,7 @@ class Flaws:
     since: float = -math.inf
     until: float = math.inf
     turned_deg: float = 0.0
+    blurred_until: float = -math.inf
     late_s: float = 0.0
     focal_scale: float = 1.0
     is_covered: bool = False
@@ -131,7 +132,8 @@ class Script:
                 break
             steps, tried = steps + cost, tried + 1
             step = start.pose.step_to(found)
-            if math.hypot(*step[:2]) < 3 and np.linalg.norm(step[3:]) < np.radians(12) and not flaws.is_covered:
+            is_clear = not flaws.is_covered and request.stamp >= flaws.blurred_until
+            if math.hypot(*step[:2]) < 3 and np.linalg.norm(step[3:]) < np.radians(12) and is_clear:
                 fields = self._fit(camera, request, found, flaws)
                 return Result(source="lidar", steps=steps, tried=tried, thumbnail=picture, **fields)
         return Result(

@@ -46,6 +46,8 @@ class Planner:
         to look."""
         belief, track, interval_s = self._belief, self._belief.track, stamp - self._planned_at[camera]
         self._planned_at[camera] = stamp
+        if belief.vehicle.is_rig and track.history.begins_after(stamp):  # Another camera's later frame has started it.
+            return None
         motion, carried_ms = belief.expected(stamp), max(budget.deadline_ms, budget.next_frame_ms)
         time = SearchTime(carried_ms, max(carried_ms, _STEPS_OF_A_SEARCH * budget.step_ms))
         starts = list(self._predicted(camera, motion, budget.deadline_ms, time))

@@ -105,6 +105,10 @@ class RigTracker:
         return self._belief.calibrator.of(camera)
 
     @property
+    def is_time_offset_known(self) -> bool:
+        return self._belief.calibrator.clock.is_known
+
+    @property
     def last_pose(self) -> Pose | None:
         """`map_from_vehicle`, at the last confirmed measurement."""
         learnt = self._belief.calibrator.learnt

@@ -1,4 +1,5 @@
-"""A rig's state, its start and its memory: a real service, through its sockets, at each drive's true rate.
+"""A rig's state, its start and its memory: a real service, through its sockets, at each drive's true rate. The
+rows of accuracy and of starting also run on a simulated clock, where no other work on the computer can change them.
 
 nuScenes has six cameras at 2 Hz and no sensors of its own here, so its GNSS and wheels are made from its truth, with a
 car's errors. Its 5 Hz is the same drive played 2.5 times as fast. KITTI's odometry is its own.
@@ -8,18 +9,21 @@ import os
 import signal
 import time
 from dataclasses import replace
+from functools import partial
 from operator import itemgetter
 
 import numpy as np
 import pytest
 from msgspec import structs
 
-from edgepose import Fix, Odometry, Status
+from edgepose import Fix, LidarMap, Localizer, Odometry, Status
 from edgepose.maps.readers.pose_file import Trajectory
 from edgepose.maps.store.tile_file import TileFile, write_tile_file
 from edgepose.runtime.replay.feed import Exposure, readings_of
+from edgepose.runtime.replay.playback import play
+from edgepose.runtime.service.channels import Framing, make_tracker
 from edgepose.runtime.service.config import Cabin, Networks
-from edgepose.runtime.tools.bench.live import live_service
+from edgepose.runtime.tools.bench.live import Heard, Hearing, live_service
 from edgepose.runtime.tools.bench.rig import config_of, events_of, read_rig, write_simulated_rig
 from edgepose.runtime.tools.campaign.aids import rate_at, with_aids
 from edgepose.runtime.tools.campaign.course import Course, Stream
@@ -27,7 +31,7 @@ from edgepose.training import sources
 from tests.benchmarks import pair_sets
 from tests.cabins import Interior
 
-STATE_HZ = 100
+STATE_HZ, STEP_MS = 100, 15.0
 
 
 @pytest.fixture(scope="module")
@@ -88,9 +92,29 @@ def cut(course, is_kept):
     return replace(course, streams=streams)
 
 
-def hear(course, folder):
+def through_sockets(course, folder):
     with live_service(config_of(course, folder, Networks())) as service:
         return service.hear(events_of(course))
+
+
+def on_a_simulated_clock(course, folder, last_pose=None):
+    config, answers, states = config_of(course, folder, Networks()), [], []
+    tracker, framing = make_tracker(config, last_pose), Framing.of(config, "lidar")
+    with LidarMap(course.map) as lidar_map:
+        cameras = [stream.camera for stream in course.streams.values()]
+        estimators = dict(zip(config.road, map(Localizer(lidar_map, cameras[0]).for_camera, cameras), strict=True))
+        timing = STEP_MS, config.lidar.deadline_ms, 1 / config.lidar.rate_hz, STATE_HZ
+        for camera, said in play(tracker, estimators, events_of(course)(), *timing):
+            if camera:
+                answers.append(Heard(framing.message(said), said.stamp, 1e3 * (said.given_at - said.stamp)))
+            else:
+                states.append(Heard(framing.state(0, said, None), said.stamp, 0.0))
+    return Hearing(sum(len(stream.shots) for stream in course.streams.values()), answers, states, [])
+
+
+@pytest.fixture(params=[through_sockets, on_a_simulated_clock], ids=["sockets", "replayed"])
+def hear(request):
+    return request.param
 
 
 def errors_of(course, heard):
@@ -110,15 +134,14 @@ def safety(course, hearing):
     wrong = sum(metres > 1 or radians > np.radians(5) for metres, radians in misses)
     beyond = np.sum(np.linalg.norm(errors_of(course, posed), axis=1) > [each.message.protection_m for each in posed])
     assert len(hearing.answers) == hearing.frames and wrong == 0
-    late = hearing.healths[-1].deadline_misses
-    frames = f"{len(measured)} of {hearing.frames} measured, {wrong} wrong, {late} late"
+    frames = f"{len(measured)} of {hearing.frames} measured, {wrong} wrong"
     return f"{frames}, {beyond} of {len(posed)} beyond protection_m"
 
 
 def accuracy(course, hearing):
     states = tracked(hearing)
     errors = errors_of(course, posed := [each for each in states if each.pose])
-    gap_ms = np.diff([each.message.publish_ns for each in posed]).max() / 1e6
+    gap_ms = 1e3 * np.diff([each.stamp for each in posed]).max()
     return [
         "state {:.3f} m at the median, {:.3f} m at 95 %".format(
             *np.percentile(np.linalg.norm(errors, axis=1), [50, 95])
@@ -126,11 +149,15 @@ def accuracy(course, hearing):
         "95 % along {:.3f} m, sideways {:.3f} m".format(*np.percentile(np.abs(errors), 95, axis=0)),
         f"protection_m {np.median([each.message.protection_m for each in posed]):.2f} at the median",
         f"{len(states) - len(posed)} of {len(states)} invalid, longest gap {gap_ms:.0f} ms",
-        "sent {:.2f} ms late at the median, {:.2f} at p99".format(
-            *np.percentile(hearing.state_lateness_ms(STATE_HZ), [50, 99])
-        ),
         safety(course, hearing),
+        *(punctuality(hearing) if hearing.healths else ()),
     ]
+
+
+def punctuality(hearing):
+    lateness_ms = np.percentile(hearing.state_lateness_ms(STATE_HZ), [50, 99])
+    yield "sent {:.2f} ms late at the median, {:.2f} at p99".format(*lateness_ms)
+    yield f"{hearing.healths[-1].deadline_misses} frames answered late"
 
 
 def first_pose(course, hearing):
@@ -140,19 +167,19 @@ def first_pose(course, hearing):
 
 
 @pytest.mark.parametrize("rig", ["nuscenes", "nuscenes_5_hz"])
-def test_six_real_cameras(row, request, rig):
+def test_six_real_cameras(row, hear, request, rig):
     """Target: 0.08 m at the median, and 0.2 m at 95 %."""
     course = request.getfixturevalue(rig)
     row(lambda folder: accuracy(course, hear(course, folder)))
 
 
-def test_six_simulated_cameras_on_a_map_from_another_day(row, tmp_path):
+def test_six_simulated_cameras_on_a_map_from_another_day(row, hear, tmp_path):
     """Target: 0.10 m at 95 %, sideways and along the road."""
     course = without_imu(read_rig(write_simulated_rig(tmp_path / "rig", 7, 7.0), 7))
     row(lambda folder: accuracy(course, hear(course, folder)))
 
 
-def test_each_camera_lost_in_turn(row, nuscenes_5_hz):
+def test_each_camera_lost_in_turn(row, hear, nuscenes_5_hz):
     """Target: no gap in the state, and no wrong pose."""
     names, (first, last) = list(nuscenes_5_hz.streams), nuscenes_5_hz.span
     course = cut(
@@ -161,7 +188,7 @@ def test_each_camera_lost_in_turn(row, nuscenes_5_hz):
     row(lambda folder: accuracy(course, hear(course, folder)))
 
 
-def test_the_state_of_one_camera_and_odometry(row, kitti):
+def test_the_state_of_one_camera_and_odometry(row, hear, kitti):
     """Target: the error changes by under 0.02 m a step at p99, the speed is within 0.1 m/s, and it is sent within 2 ms.
 
     The fixes end once it has had time to start. The true speed is the recording's own, which the odometry gives too,
@@ -188,7 +215,7 @@ def test_the_state_of_one_camera_and_odometry(row, kitti):
     row(cells)
 
 
-def starts_from_bad_fixes(course, folder):
+def starts_from_bad_fixes(hear, course, folder):
     course = cut(course, lambda _, stamp: stamp < course.span[0] + 3)
     for name, bearing in (("ahead", 0.3), ("aside", -1.9)):
         readings = list(only_odometry(course).readings)
@@ -201,28 +228,37 @@ def starts_from_bad_fixes(course, folder):
         yield f"{name}: {first_pose(misled, hear(misled, folder))}"
 
 
-def start_after_a_power_cut(course, folder):
+def start_after_a_power_cut(hear, course, folder):
     """With no GNSS, and a vehicle that is at full speed from the first frame."""
-    config, cut_at = config_of(course, folder, Networks()), course.span[0] + 2
+    cut_at = course.span[0] + 2
+    before = cut(course, lambda _, stamp: stamp < cut_at)
+    after = only_odometry(cut(course, lambda _, stamp: cut_at <= stamp < cut_at + 2))
+    after = after.since(after.span[0])
+    if hear is on_a_simulated_clock:
+        last = [each for each in hear(before, folder).answers if each.message.status is Status.MEASURED][-1]
+        return f"after a power cut: {first_pose(after, hear(after, folder, last.pose))}"
+    config = config_of(course, folder, Networks())
     config = structs.replace(config, lidar=structs.replace(config.lidar, last_pose=folder / "last-pose.json"))
     with live_service(config) as service:
-        service.hear(events_of(cut(course, lambda _, stamp: stamp < cut_at)))
+        service.hear(events_of(before))
         time.sleep(0.5)
         os.kill(service.process.pid, signal.SIGKILL)
-    course = only_odometry(cut(course, lambda _, stamp: cut_at <= stamp < cut_at + 2))
-    course = course.since(course.span[0])
     with live_service(config) as service:
-        return f"after a power cut: {first_pose(course, service.hear(events_of(course)))}"
+        return f"after a power cut: {first_pose(after, service.hear(events_of(after)))}"
 
 
-def test_a_rigs_first_pose(row, nuscenes_5_hz):
+def first_poses(hear, course, folder):
+    return [*starts_from_bad_fixes(hear, course, folder), start_after_a_power_cut(hear, course, folder)]
+
+
+def test_a_rigs_first_pose(row, hear, nuscenes_5_hz):
     """Target: 2 s from a fix that is 15 m off, and 1 s after a power cut."""
-    row(lambda folder: [*starts_from_bad_fixes(nuscenes_5_hz, folder), start_after_a_power_cut(nuscenes_5_hz, folder)])
+    row(partial(first_poses, hear, nuscenes_5_hz))
 
 
 @pytest.mark.parametrize("raw_drive", ["0009"], indirect=True)
-def test_one_cameras_first_pose(row, kitti):
-    row(lambda folder: [*starts_from_bad_fixes(kitti, folder), start_after_a_power_cut(kitti, folder)])
+def test_one_cameras_first_pose(row, hear, kitti):
+    row(partial(first_poses, hear, kitti))
 
 
 def test_memory_with_six_cameras_and_the_cabin(row, nuscenes_5_hz, pair_network, tmp_path):

@@ -37,6 +37,7 @@ class Said:
     status: Status
     reason: Reason | None
     faults: dict[str, str]  # as `health` would have them
+    is_time_offset_known: bool  # likewise
     error_m: float = np.nan
     error_deg: float = np.nan
     squared_sigmas: float = np.nan
@@ -83,12 +84,13 @@ class Driver:
             if item.stamp > course.truth.stamps[-1]:
                 continue
             truth, faults = course.true_pose(item.stamp), dict(tracker.faults)
+            is_timed = tracker.is_time_offset_known
             if isinstance(item, Answer):
                 reason, errors = item.estimate.reason, _errors(truth, item.placed, item.protection_m)
-                yield Said(item.stamp, camera, item.status, reason, faults, *errors)
+                yield Said(item.stamp, camera, item.status, reason, faults, is_timed, *errors)
             else:
                 errors = _errors(truth, (item.pose, item.covariance), item.protection_m)
-                yield Said(item.stamp, None, Status.PREDICTED, None, faults, *errors)
+                yield Said(item.stamp, None, Status.PREDICTED, None, faults, is_timed, *errors)
 
 
 class _Remembering:

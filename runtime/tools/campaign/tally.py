@@ -80,8 +80,10 @@ def failures_of(run: Run) -> list[str]:
     """What must never happen, in words."""
     wrong = [each for each in run.said if each.is_wrong]
     beyond = [each for each in run.said if each.error_m > each.protection_m]
+    is_late = run.fault.name.startswith("late-")
     failures = [
         f"{len(said)} {what}, from {said[0].stamp - run.begin:.1f} s, up to {max(each.error_m for each in said):.2f} m"
+        + ", all while the time offset was unknown" * (is_late and not any(each.is_time_offset_known for each in said))
         for what, said in (("wrong", wrong), ("beyond their bound", beyond))
         if said
     ]

@@ -43,19 +43,20 @@ def test_a_focal_error_goes_into_the_calibration_and_not_into_the_mount(drive, t
 
 
 def test_a_config_gets_the_time_offset_of_each_camera_and_keeps_its_other_keys(world, tmp_path):
-    late_ms = {"front": 60, "second": 0}
+    """The drive is played four times as fast, so that its changes of speed show the offset."""
+    late_ms = {"front": 40, "second": 0}
     for name, ms in late_ms.items():
         for frame in range(1, len(world.pictures) - 1, 2):
-            write_image(tmp_path / f"car.{name}/images/{frame / 10 + ms / 1e3:.3f}.jpg", world.pictures[frame])
+            write_image(tmp_path / f"car.{name}/images/{frame / 40 + ms / 1e3:.3f}.jpg", world.pictures[frame])
     moments = map(world.shuttle.moment, range(len(world.pictures)))
     write_poses(
-        tmp_path / "poses", {n / 10: now.map_from_vehicle @ VEHICLE_FROM_CAMERA for n, now in enumerate(moments)}
+        tmp_path / "poses", {n / 40: now.map_from_vehicle @ VEHICLE_FROM_CAMERA for n, now in enumerate(moments)}
     )
     second = "[cameras.second]\n" + world.table().split("\n", 2)[2]
     (tmp_path / "old.toml").write_text(f'clock = "tai"\n{world.table()}{second}[state]\n')
     files = [f"--config={tmp_path}/old.toml", f"--images={tmp_path}/car", f"--poses={tmp_path}/poses"]
     run = commands.run("calibrate", *files, f"--out={tmp_path}/new.toml")
-    assert run.stdout.count("ms late") == 2, run.stderr
+    assert run.stdout.count("ms late") == 2, run.stdout + run.stderr
     old, new = read_config(tmp_path / "old.toml"), read_config(tmp_path / "new.toml")
     assert (new.clock, new.state, new.lidar.map, new.lidar.deadline_ms) == (old.clock, old.state, old.lidar.map, 200)
     for table, ms in zip(new.road.values(), late_ms.values(), strict=True):

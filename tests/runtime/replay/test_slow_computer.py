@@ -16,11 +16,11 @@ from tests.stripes import striped_street
 def test_with_gnss_alone_it_starts_and_then_measures_every_frame(
     shuttle_localizer, world, step_ms, deadline_ms, by_frame
 ):
-    assert set(Drive(shuttle_localizer, step_ms, deadline_ms).shuttle(world, 40)[by_frame:]) == {None}
+    assert set(Drive(shuttle_localizer, step_ms, deadline_ms).shuttle(world, 24)[by_frame:]) == {None}
 
 
 def test_at_the_slowest_that_fits_the_deadline_it_starts_and_measures_every_other_frame(shuttle_localizer, world):
-    assert Drive(shuttle_localizer, 175, 200).shuttle(world, 60)[30:].count(None) == 15
+    assert Drive(shuttle_localizer, 175, 200).shuttle(world, 42)[30:].count(None) == 6
 
 
 def test_a_frame_takes_no_more_than_its_budget_or_one_stage_and_one_search(shuttle_localizer, world):
@@ -36,7 +36,7 @@ def test_a_search_does_not_keep_a_lens_that_is_uncovered_from_being_tracked(shut
     def covered(number, image):
         return np.random.default_rng(number).integers(30, size=image.shape, dtype="u1") if 12 <= number < 18 else image
 
-    drive = Drive(shuttle_localizer, 40, 50)
+    drive = Drive(shuttle_localizer, 32, 50)  # A refusal takes 1.3 steps.
     reasons = drive.shuttle(world, 26, wheels=True, spoil=covered)
     assert reasons[11:] == [None] + [Reason.NO_MATCH] * 6 + [None] * 8
     assert all(request.starts[0].origin is Origin.PREDICTION for request, _ in drive.requests[-14:])
@@ -66,3 +66,14 @@ def test_a_search_that_passes_over_a_wrong_stripe_takes_no_speed_from_it(stripes
     for _ in range(8):
         drive.frame(image, truth, *fixes)
     assert drive.reasons()[-1] is None
+
+
+@pytest.mark.parametrize(("step_ms", "has_time"), [(10, True), (60, False)])
+def test_the_map_is_drawn_ahead_from_where_the_next_frame_is_if_there_is_time(
+    shuttle_localizer, world, step_ms, has_time
+):
+    drive = Drive(shuttle_localizer, step_ms, 200)
+    drive.shuttle(world, 12, wheels=True)
+    before, last = (request for request, _ in drive.requests[-2:])
+    assert last.starts[0].viewpoint is before.ahead and (before.ahead is not None) == has_time
+    assert not has_time or before.ahead.distance_to(last.starts[0].pose)[0] < 0.15

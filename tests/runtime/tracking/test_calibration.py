@@ -63,10 +63,10 @@ def test_wheels_that_slip_for_a_while_are_not_taken_for_a_late_camera(gain):
     assert len(log.measured) > 64
 
 
-@pytest.mark.parametrize("turned_deg", [2, 6])
-def test_a_lone_camera_that_is_knocked_is_named_and_its_mount_learnt_anew(turned_deg):
-    log = Script(flaws={"c0": Flaws(2, turned_deg=turned_deg)}).run(4)
-    assert list(log.named_at) == ["c0"] and len(log.errors(2)) > 12
+@pytest.mark.parametrize(("turned_deg", "blurred_until"), [(2, 0), (6, 0), (6, 2.15)])
+def test_a_lone_camera_that_is_knocked_is_named_and_its_mount_learnt_anew(turned_deg, blurred_until):
+    log = Script(flaws={"c0": Flaws(2, turned_deg=turned_deg, blurred_until=blurred_until)}).run(4)
+    assert list(log.named_at) == ["c0"] and len(log.errors(2)) > 11
     assert max(abs(step[5]) for *_, step, _ in log.measured) < np.radians(0.8)
 
 

@@ -40,3 +40,9 @@ def test_two_fits_confirm_nothing_while_any_speed_would_explain_them():
     script = Script(profile=steady(0.0), start=Script(profile=steady(0.0)).vehicle(0))
     script.look_alike = lambda t: np.array([2.0, 0, 0, 0, 0, 0]) if t == 0.1 else None
     assert max(script.run(1.5, wheels=None, fix=None).errors()) < 0.3
+
+
+def test_fits_that_are_a_stripe_further_aside_each_time_are_not_taken_for_a_speed():
+    script = Script(profile=steady(0.0), start=(parked := Script(profile=steady(0.0)).vehicle(0)))
+    script.look_alike = lambda t: np.r_[14 * (t - 0.1) * parked.rotation[:, 1], 0, 0, 0] if t < 0.25 else None
+    assert max(script.run(1.5, wheels=None, fix=None).errors()) < 0.3
