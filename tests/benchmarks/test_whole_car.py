@@ -209,6 +209,7 @@ def test_the_state_of_one_camera_and_odometry(row, hear, kitti):
         return [
             f"error steps by {np.percentile(steps_m, 99):.4f} m at p99",
             speed.format(*np.percentile(np.abs(speeds - [own, posed]), 95, axis=1)),
+            f"after the first 2 s, within {np.abs(speeds - own)[stamps > course.span[0] + 2].max():.3f} of the first",
             *accuracy(course, hearing),
         ]
 
