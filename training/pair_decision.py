@@ -11,12 +11,15 @@ from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
+from rich.progress import Progress
 
 from edgepose.kernels.arrays import Floats
 from edgepose.kernels.geometry.pose import Pose
+from edgepose.maps.atomic import check_writable
 from edgepose.maps.drive import Drive
 from edgepose.maps.store.keyframe import Keyframe
 from edgepose.models.decision import Decision
+from edgepose.models.manifest import FILE_NAME
 from edgepose.models.pair import PairNetwork
 from edgepose.runtime.estimators.cabin.growth import Growth
 from edgepose.runtime.estimators.cabin.pose_search import PoseSearch
@@ -27,11 +30,12 @@ from edgepose.runtime.estimators.pair.keyframing import is_usable, make_keyframe
 from edgepose.runtime.estimators.pair.picture import DECISION, Picture
 from edgepose.runtime.estimators.pair.ranging import with_measured_ranges
 from edgepose.runtime.integrity.pair import covariance_parts
-from edgepose.training.decision_fit import Case, fit_decision
+from edgepose.training.decision_fit import Case, fit_decision, write_decisions
+from edgepose.training.lidar_decision import Tally
 from edgepose.training.pair.views import Shot
 from edgepose.training.pair_places import Place, real_places, simulated_places
 
-PLACES = 120
+IMAGES, _IMAGES_A_PLACE = 2520, 15
 MAX_RISK = 0.05
 _WRONG_RAD, _WRONG_SHARE, _WRONG_M = np.radians(4), 0.08, (0.15, 0.8)  # a little inside what the figures call wrong
 _NEAR_RAD, _FAR_RAD = np.radians([1.0, 7.0])  # on each axis, and the same share of the range
@@ -39,9 +43,17 @@ _CALIBRATION_SIGMAS = np.array([0.01, 0.003, 0.003, 0.008])  # focal length, cen
 _ROUNDS, _STRANGERS, _PARTNERS = 2, 3, 4
 
 
-def fit_pair_decisions(folder: Path, drives: Sequence[Drive] = (), places: int = PLACES) -> dict[str, Decision]:
-    """On that many simulated places, and on real `drives`, which need no map."""
-    return {DECISION: decide(gather(chain(simulated_places(places), *map(real_places, drives)), PairNetwork(folder)))}
+def fit_pair_decision(model: Path, real: Sequence[Drive], progress: Progress, images: int = IMAGES) -> Tally:
+    """On about that many simulated images, and on the `real` drives. Writes it into the model's manifest."""
+    network, count = PairNetwork(model, "cpu"), images // _IMAGES_A_PLACE
+    check_writable(network.folder / FILE_NAME)
+    simulated = progress.track(simulated_places(count), count, description="Fitting poses")
+    cases = list(gather(chain(simulated, *map(real_places, real)), network))
+    decision = decide(cases)
+    write_decisions(network.folder, {DECISION: decision})
+    accepted = [case.is_wrong for case in cases if decision.accepts(case.features)]
+    wrong = sum(case.is_wrong for case in cases)
+    return Tally(len(cases) - wrong, wrong, accepted.count(False), accepted.count(True))
 
 
 def decide(cases: Iterable[Case]) -> Decision:
@@ -58,16 +70,16 @@ def gather(places: Iterable[Place], network: PairNetwork) -> Iterator[Case]:
         keyframe = _keyframe(place, network, rng)
         if keyframe is None:
             continue
-        growth, search = Growth([keyframe], network), PoseSearch(keyframe.camera)
-        views = Views(growth.sources(), search)
+        growth, search = Growth(place.reference.camera, [keyframe], network), PoseSearch(keyframe.camera)
+        views = growth.views(search)
         for query in place.queries:
-            picture = Picture(query.camera, query.image, network)
+            picture = Picture(views.camera, query.image, network)
             found = list(_alignments(views, picture, _at_its_scale(query.world_from_camera, place, views), rng))
             cases = [_case(each, query.world_from_camera, place.group) for each in found]
             yield from cases
             right = [each for each, case in zip(found, cases, strict=True) if each.is_accepted and not case.is_wrong]
             if place.is_path and right and views.would_gain_by(right[-1]) and growth.add(right[-1]):
-                views = Views(growth.sources(), search)
+                views = growth.views(search)
         if (other := before.get(place.is_cabin)) and not other.group == place.group == "real":
             yield from _strangers(views, other, network, place.group)
         before[place.is_cabin] = place
@@ -110,9 +122,8 @@ def _alignments(views: Views, picture: Picture, truth: Pose, rng: Generator) -> 
     def off(sigma: float) -> Pose:
         return truth.moved(rng.normal(0, sigma, 6) * np.repeat([views.range_m, 1], 3))
 
-    far = (
-        off(_FAR_RAD) if rng.random() < 0.5 else next(islice(views.rough_poses(picture), rng.integers(2), None), truth)
-    )
+    searched = islice(views.rough_poses(picture), int(rng.integers(2)), None)
+    far = off(_FAR_RAD) if rng.random() < 0.5 else next(searched, truth)
     yield from _rounds(views, picture, far, rng.random() < 0.6)
     yield from _rounds(views, picture, off(_NEAR_RAD), False, 1)
 

@@ -20,6 +20,7 @@ from edgepose.training.pair.views import Shot
 _FIRST_SEED = 1000
 _STEP_M, _STEP_RAD = 0.035, np.radians(4)  # of a hand, between two frames
 _PATH_FRAMES, _JUMPS, _STREET_FRAMES = 36, 10, 9
+_ROOM_SCALE = 2.0
 _REAL_QUERIES, _REAL_APART = 10, 25  # frames
 
 
@@ -33,7 +34,8 @@ class Place:
 
 
 def simulated_places(count: int) -> Iterator[Place]:
-    kinds = (_path, _dark_jumps, _any_jumps, _room, _dark_jumps, _path, _plain_jumps, _dark_jumps, _any_jumps, _street)
+    cabins = (_path, _dark_jumps, _any_jumps, _dark_jumps, _path, _plain_jumps, _dark_jumps, _any_jumps)
+    kinds = (*cabins[:3], _room, _rolling_room, *cabins[3:6], _room, *cabins[6:], _street)
     return (kinds[number % len(kinds)](_FIRST_SEED + number) for number in range(count))
 
 
@@ -108,9 +110,14 @@ def _plain_jumps(seed: int) -> Place:
     return _jumps("daylight", Interior(seed))
 
 
-def _room(seed: int) -> Place:
-    reference, *queries = room_shots(seed)
+def _room(seed: int, readout_rad: float = 0) -> Place:
+    reference, *queries = room_shots(seed, _ROOM_SCALE, readout_rad)
     return Place("outside a car", reference, queries)
+
+
+def _rolling_room(seed: int) -> Place:
+    """The reference is bent too, as a keyframe from a hand-held video is."""
+    return _room(seed, np.radians(1.0))
 
 
 def _street(seed: int) -> Place:

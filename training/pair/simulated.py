@@ -40,10 +40,11 @@ def cabin_shots(seed: int) -> Iterator[Shot]:
         yield Shot(camera, pose, image, exposure.range_m, exposure.rigid)
 
 
-def room_shots(seed: int) -> Iterator[Shot]:
-    """Hand-held, of about one part of the room."""
+def room_shots(seed: int, scale: float = 1, readout_rad: float = 0) -> Iterator[Shot]:
+    """Hand-held, of about one part of the room. A rolling shutter turns by about `readout_rad` on each axis."""
     rng = np.random.default_rng([seed, 21])
     room, camera = make_room(seed), random_fisheye(rng, _WIDTH_PX) if rng.random() < 0.12 else _pinhole(rng, 48, 85)
+    camera = camera.scaled(scale)
     stage, bearings, light = room.staged(seed), camera.bearings(camera.pixel_grid()), room.random_light(rng)
     sensor = Sensor(highlight_weight=0.2, gamma=rng.uniform(0.45, 0.9), blur_px=0.55, vignetting=0.1, lamp=0.0)
     target = room.fixtures["centre"][rng.integers(len(room.fixtures))]
@@ -58,9 +59,9 @@ def room_shots(seed: int) -> Iterator[Shot]:
             if stage.clearance_m(position) > 0.25:
                 break
         pose = _facing(position, target, rng.normal(0, [0.15, 0.24, roll_rad]))
-        exposure = stage.photograph(
-            bearings, pose, room.random_light(rng) if rng.random() < 0.2 else light, rng, sensor
-        )
+        step = np.append(np.zeros(3), rng.normal(0, readout_rad, 3)) if readout_rad else None
+        lit = room.random_light(rng) if rng.random() < 0.2 else light
+        exposure = stage.photograph(bearings, pose, lit, rng, sensor, step)
         image = _shaken(exposure.image, rng, 0.25)
         yield Shot(camera, pose, spoilt(image, rng) if rng.random() < 0.6 else image, exposure.range_m, exposure.rigid)
 

@@ -95,7 +95,7 @@ def relate(
     heard = [hearing.result() for hearing in hearings]
     direct = Estimate(alone.pose, alone.covariance) if alone.alignment else None
     if not heard:
-        return Pairing(direct or Estimate(reason=Reason.NO_MATCH), metric, None, [], direct and "overlap")
+        return Pairing(direct or Estimate(reason=Reason.NO_MATCH), metric, None, [], "overlap" if direct else None)
 
     usual_m = float(np.median(start.view.source.keyframe.patch_ranges_m))
     poses, weights = [each.arrival.pose for each in heard], np.array([each.weight for each in heard])

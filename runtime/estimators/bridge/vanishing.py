@@ -5,16 +5,19 @@ Two views of one building give their relative rotation with no overlap, up to th
 """
 
 from dataclasses import dataclass
+from itertools import permutations, product
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from edgepose.kernels.arrays import Floats
 from edgepose.kernels.geometry.pose import rotation_from_vector
 from edgepose.runtime.estimators.pair.picture import Picture
 
-_CUBE_TURNS = Rotation.create_group("O").as_matrix()
+_SIGNED_ORDERS = np.array(
+    [np.multiply(order, signs) for order in permutations(np.eye(3)) for signs in product((1, -1), repeat=3)]
+)
+_CUBE_TURNS = _SIGNED_ORDERS[np.linalg.det(_SIGNED_ORDERS) > 0]
 _LEAST_LENGTH, _MOST_EDGES = 0.025, 300  # the first as a share of the image's diagonal
 _DRAWS, _REFINED, _ITERATIONS = 1000, 6, 6
 _EDGE_RAD = np.radians(1.5)  # how far an edge may point past its vanishing point

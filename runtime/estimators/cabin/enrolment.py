@@ -15,17 +15,18 @@ from edgepose.maps.store.keyframe import Keyframe
 from edgepose.models.pair import PairNetwork
 from edgepose.runtime.estimators.cabin.growth import SHARED_ERRORS, Growth, Node
 from edgepose.runtime.estimators.cabin.pose_search import PoseSearch
-from edgepose.runtime.estimators.cabin.views import Views
+from edgepose.runtime.estimators.cabin.views import spacing
 from edgepose.runtime.estimators.pair.alignment import Alignment
 from edgepose.runtime.estimators.pair.engine import Attempt
 from edgepose.runtime.estimators.pair.keyframing import MEASURED_LOG_SCALE_SIGMA, is_usable, make_keyframe
 from edgepose.runtime.estimators.pair.picture import Picture
 
-_ROUNDS = 3
+_ROUNDS, _LENS_STEPS = 3, 4
 _LEAST_SHIFT_M, _MAX_LOG_SCALE_SIGMA = 0.03, 0.1
 _AGREED_RAD, _AGREED_SHARE = np.radians(5), 0.35  # between a given pose and the measured one; the share is of its shift
 _SUREST = np.repeat([0.001, np.radians(0.05)], 3)  # that given poses are taken to be
 _POINTING_PX = 1.0
+_POSED_SPACING = 0.6  # of that between the keyframes that a video gives
 
 
 @dataclass(frozen=True)
@@ -73,16 +74,16 @@ def enroll_cabin(
 
 class _Survey:
     def __init__(self, camera: Camera, keyframe: Keyframe, network: PairNetwork) -> None:
-        self._camera, self._network, self._home = camera, network, keyframe.world_from_camera
-        self._growth, self._search = Growth([keyframe], network), PoseSearch(keyframe.camera)
-        self._views, self._log_scale_sigma = Views(self._growth.sources(), self._search), keyframe.log_scale_sigma
+        self._network, self._home = network, keyframe.world_from_camera
+        self._growth, self._search = Growth(camera, [keyframe], network), PoseSearch(keyframe.camera)
+        self._views, self._log_scale_sigma = self._growth.views(self._search), keyframe.log_scale_sigma
 
     def reference(self) -> CabinReference:
-        grown = Views(self._growth.sources(), self._search).reference(self._camera)
+        grown = self._growth.views(self._search).reference()
         anchor, *rest = (
             replace(each, log_scale_sigma=self._log_scale_sigma) for each in (grown.keyframe, *grown.grown)
         )
-        return CabinReference(self._camera, anchor, tuple(rest))
+        return CabinReference(grown.camera, anchor, tuple(rest))
 
     def follow(self, video: Iterable[Image]) -> None:
         last = self._home
@@ -102,7 +103,7 @@ class _Survey:
                 image, given = views[number]
                 scale = _scale_between(home, [(views[n][1], pose) for n, pose in placed_at.items()])[0]
                 if placed := self._place(image, _scaled(home, given, 1 / scale)):
-                    nodes[number], placed_at[number] = self._grow_by(placed, len(self._growth.nodes) == 1), placed.pose
+                    nodes[number], placed_at[number] = self._grow_by(placed, True), placed.pose
         for number, node in nodes.items():  # The ranges have changed since each was placed.
             placed = None if node in self._growth.nodes else self._place(views[number][0], placed_at[number])
             placed_at[number] = placed.pose if placed else node.pose if node else placed_at[number]
@@ -114,7 +115,10 @@ class _Survey:
                     "and have poses that are vehicle from camera, with z forward"
                 )
             self._rescale(scale, log_sigma)
-        self._lean_on({node: views[n][1] for n, node in nodes.items() if node and node in self._growth.nodes})
+        given_poses = {node: views[n][1] for n, node in nodes.items() if node and node in self._growth.nodes}
+        for _ in range(_LENS_STEPS):  # Known turns tell the focal length far better than the images alone do.
+            if not (self._lean_on(given_poses) and self._growth.refine_lens()):
+                break
 
     def take_scale_of(self, length: Length) -> None:
         """Its ends are the first two landmarks."""
@@ -122,7 +126,7 @@ class _Survey:
         ends = anchor.bearings[:2] * np.exp(anchor.logs[:2, None])
         between = ends[0] - ends[1]
         along_rays = ends @ between / (between @ between) * anchor.sigmas[:2]
-        across = _POINTING_PX / self._camera.fx * np.linalg.norm(ends) / np.linalg.norm(between)
+        across = _POINTING_PX / self._growth.camera.fx * np.linalg.norm(ends) / np.linalg.norm(between)
         log_sigma = float(np.hypot(np.linalg.norm(along_rays), across))
         if not log_sigma < _MAX_LOG_SCALE_SIGMA:
             raise EdgeposeError(
@@ -132,29 +136,30 @@ class _Survey:
         self._rescale(length.metres / float(np.linalg.norm(between)), log_sigma)
 
     def _place(self, image: Image, start: Pose) -> Alignment | None:
-        attempt, views = Attempt(Picture(self._camera, image, self._network)), self._views
-        if not attempt.converge(views.near(attempt.picture, start), start, _ROUNDS) and not views.find_by_search(
-            attempt
-        ):
+        views = self._views
+        attempt = Attempt(Picture(views.camera, image, self._network))
+        if not (attempt.converge(views.near(attempt.picture, start), start, _ROUNDS) or views.find_by_search(attempt)):
             views.find_by_network(attempt, self._network)
         return attempt.best if attempt.found else None
 
-    def _grow_by(self, placed: Alignment, anyhow: bool = False) -> Node | None:
-        """`anyhow`, even a view that is near a keyframe is taken, unless it is from the very same spot."""
+    def _grow_by(self, placed: Alignment, is_posed: bool = False) -> Node | None:
+        """A posed view was chosen by the user, so it is taken unless a keyframe is from nearly the same place."""
+        poses = [node.pose for node in self._growth.nodes]
         is_aside = placed.pose.distance_to(self._home)[0] > _LEAST_SHIFT_M
-        if not (self._views.would_gain_by(placed) or (anyhow and is_aside)):
+        is_apart = is_aside if len(poses) == 1 else spacing(poses, placed) > _POSED_SPACING
+        if not (self._views.would_gain_by(placed) or (is_posed and is_apart)):
             return None
         placed.matches.picture.keep()
         node = self._growth.add(placed)
-        self._views = Views(self._growth.sources(), self._search)
+        self._views = self._growth.views(self._search)
         return node
 
     def _rescale(self, factor: float, log_sigma: float) -> None:
         self._growth.rescale(factor)
         self._growth.has_guessed_scale, self._log_scale_sigma = False, max(log_sigma, MEASURED_LOG_SCALE_SIGMA)
 
-    def _lean_on(self, given: dict[Node, Pose]) -> None:
-        """As far as those poses agree with the measured ones."""
+    def _lean_on(self, given: dict[Node, Pose]) -> bool:
+        """As far as those poses agree with the measured ones. False if none does."""
         agreed = {node: pose for node, pose in given.items() if _agree(self._home, pose, node.pose)}
         if agreed:
             misses = np.reshape([node.pose.step_to(pose) for node, pose in agreed.items()], (-1, 2, 3))
@@ -162,6 +167,7 @@ class _Survey:
             for node, pose in agreed.items():
                 node.pose_prior = pose, sigmas / SHARED_ERRORS
             self._growth.adjust(set(self._growth.nodes))
+        return bool(agreed)
 
 
 def _scaled(home: Pose, pose: Pose, factor: float) -> Pose:

@@ -47,9 +47,9 @@ class CabinLocator:
         """
         self.camera, self.network = reference.camera, network or PairNetwork()
         self.runs_on, self._watch = self.network.runs_on, Stopwatch()
-        self._growth = Growth((reference.keyframe, *reference.grown), self.network)
+        self._growth = Growth(self.camera, (reference.keyframe, *reference.grown), self.network)
         self._search = PoseSearch(optics_of(self.camera).camera)
-        self._views = Views(self._growth.sources(), self._search)
+        self._views = self._growth.views(self._search)
         self._bridge, self._trail, self._grows, self._is_live = bridge, Trail(), grow, live
         self._helper, self._grower = ThreadPoolExecutor(1, "edgepose-cabin"), ThreadPoolExecutor(1, "edgepose-growth")
         self._growing: Future[Views] | None = None
@@ -59,7 +59,7 @@ class CabinLocator:
     def reference(self) -> CabinReference:
         """As it has grown."""
         self.finish_growing()
-        return self._views.reference(self.camera)
+        return self._views.reference()
 
     def reset(self) -> None:
         """The next frame starts from scratch."""
@@ -73,7 +73,7 @@ class CabinLocator:
         if self._growing and (self._growing.done() or not self._is_live):
             with self._watch.stage("grow"):
                 self.finish_growing()
-        picture = Picture(self.camera, image, self.network)
+        picture = Picture(self._views.camera, image, self.network)
         attempt = Attempt(picture)
         estimate = Estimate(reason=Reason.BLANK_IMAGE) if is_blank(picture.grey) else self._measure(attempt, search)
         # A pose that is refused only because its scale is in doubt still says where to start.
@@ -98,7 +98,7 @@ class CabinLocator:
         self._helper.submit(attempt.picture.prepare).result()
         self._views.find_by_network(attempt, self.network)
         if self._grows and attempt.best:
-            self._grower.submit(Growth([keyframe], self.network).add, attempt.best).result()
+            self._grower.submit(Growth(keyframe.camera, [keyframe], self.network).add, attempt.best).result()
 
     def _measure(self, attempt: Attempt, search: bool) -> Estimate:
         picture, view, views = attempt.picture, View(attempt.picture, self.network), self._views
@@ -110,6 +110,7 @@ class CabinLocator:
             attempt.converge(views.near(picture, bridged.pose), bridged.pose, _FOLLOWING_ROUNDS, NARROW_SEARCH)
 
         estimate = attempt.verified(CABIN_MAX_SIGMA_M)
+        assert isinstance(estimate.evidence, PairEvidence)
         estimate = replace(estimate, evidence=replace(estimate.evidence, keyframes=len(views.sources)))
         if attempt.found and attempt.best:
             if self._grows and not self._growing and views.would_gain_by(attempt.best):
@@ -146,7 +147,7 @@ class CabinLocator:
     def _grown_by(self, placed: Alignment) -> Views:
         if self._growth.add(placed) is None:
             return self._views.without_growth_at(placed.pose)
-        return Views(self._growth.sources(), self._search)
+        return self._growth.views(self._search)
 
     def _accept(self, bridged: PoseNode) -> Estimate | None:
         """If the reference should be in view and is not, the frames have followed something that moved."""

@@ -18,7 +18,7 @@ from edgepose.runtime.estimators.cabin.pose_search import PoseSearch
 from edgepose.runtime.estimators.pair.alignment import Alignment, align
 from edgepose.runtime.estimators.pair.engine import NARROW_SEARCH, Attempt, is_convincing, starts_from
 from edgepose.runtime.estimators.pair.matching import QUARTER_SIZE
-from edgepose.runtime.estimators.pair.picture import Picture
+from edgepose.runtime.estimators.pair.picture import Picture, optics_of
 from edgepose.runtime.estimators.pair.source import Source
 
 _APART_PARALLAX = 0.09  # of the landmarks' range
@@ -42,8 +42,10 @@ def spacing(poses: Sequence[Pose], placed: Alignment) -> float:
 
 
 class Views:
-    def __init__(self, sources: Sequence[Source], search: PoseSearch) -> None:
-        """The first is the enrolled view."""
+    def __init__(self, camera: Camera, sources: Sequence[Source], search: PoseSearch) -> None:
+        """`camera` takes the frames. The first source is the enrolled view."""
+        self.camera = camera
+        optics_of(camera)
         self.anchor, self._tried = sources[0].prepare(), [source.keyframe.world_from_camera for source in sources]
         self.sources = [self.anchor, *(each for each in sources[1:] if len(each.marks.hosts) >= _LEAST_LANDMARKS)]
         self._poses = [source.keyframe.world_from_camera for source in self.sources[1:]]
@@ -52,8 +54,8 @@ class Views:
         sketches = [search.sketches(source.keyframe, source is self.anchor) for source in self.sources]
         self._book = search.among(list(chain.from_iterable(sketches)))
 
-    def reference(self, camera: Camera) -> CabinReference:
-        return CabinReference(camera, self.anchor.keyframe, tuple(source.keyframe for source in self.sources[1:]))
+    def reference(self) -> CabinReference:
+        return CabinReference(self.camera, self.anchor.keyframe, tuple(each.keyframe for each in self.sources[1:]))
 
     def would_gain_by(self, placed: Alignment) -> bool:
         """Not by one that is in any doubt, nor by a picture that a rolling shutter has bent."""

@@ -86,9 +86,10 @@ class Attempt:
                 if found.is_accepted:
                     self._supported.append(found)
                     return True
-            if (last and found.support.breadth < last.support.breadth) or (settled and passes is WIDE_SEARCH):
+            is_plausible, is_worse = found.risk < _PLAUSIBLE, last and found.support.breadth < last.support.breadth
+            if is_worse or (settled and passes is WIDE_SEARCH and not is_plausible):
                 break
-            last, passes = found, NARROW_SEARCH if found.risk < _PLAUSIBLE else WIDE_SEARCH
+            last, passes = found, NARROW_SEARCH if is_plausible else WIDE_SEARCH
         return False
 
     def join(self, sources: Iterable[Source], count: int) -> None:

@@ -45,7 +45,7 @@ def weigh(matches: Matches, log_likelihoods: Floats, inliers: Bools) -> Support:
         breadth=float(regions.clip(max=_MOST_FOR_A_REGION).sum()),
         sharp=int(np.count_nonzero((log_likelihoods > 0.5) & (scores > _SHARP_SCORE))),
         dissent=int(np.count_nonzero((numbers > 2) & (regions < 0.5))),
-        score=float(scores @ inliers / max(np.count_nonzero(inliers), 1)),
+        score=float(scores @ inliers / max(int(np.count_nonzero(inliers)), 1)),
         strong_score=float((scores @ is_strong) / strongest),
     )
 
