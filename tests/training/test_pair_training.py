@@ -6,10 +6,10 @@ from scipy.spatial.transform import Rotation
 
 from edgepose import PairNetwork
 from edgepose.models.rotation_form import RotationForm
-from edgepose.training.pair import recipe, shots
+from edgepose.training.pair import recipe
 from edgepose.training.pair.rotation_forms import SIZES, to_matrix
-from edgepose.training.pair.samples import Group, draw_batch
-from edgepose.training.pair.views import read_place
+from edgepose.training.pair.samples import Group, Pool
+from edgepose.training.pair.store import Store
 
 
 def by_svd(values):
@@ -33,20 +33,21 @@ def test_each_form_is_the_rotation_that_scipy_gives(form):
     assert np.allclose(to_matrix(torch.tensor(values).float(), form), expected, atol=1e-3)
 
 
-def test_a_short_run_resumes_and_exports_a_symmetric_model_that_loads(pair_network, tmp_path, monkeypatch):
-    monkeypatch.setattr(shots, "CABIN_VIEWS", 7)
-    monkeypatch.setattr(recipe, "_VALIDATION_CABINS", 1)
+def test_a_short_run_resumes_and_exports_a_symmetric_model_that_loads(pair_network, tmp_path):
     for steps in (1, 2):
-        recipe.train_pair(
-            recipe.PairRecipe(steps, 1, False, RotationForm.MATRIX), tmp_path, tmp_path / "out", Progress()
-        )
-    assert torch.load(tmp_path / "pair" / "checkpoint-matrix-sim.pt")["step"] == 2
+        recipe.train_pair(recipe.PairRecipe(steps, 1, RotationForm.MATRIX), tmp_path, tmp_path / "out", Progress())
+    assert torch.load(tmp_path / "pair" / "checkpoint-matrix.pt")["step"] == 2
 
-    batch = draw_batch([Group([read_place(tmp_path / "pair" / "cabins" / "0000.npy")], 1)], 1, [0])
-    first, second = batch.inputs.numpy()
+    assert "Apache" in (tmp_path / "out" / "manifest.json").read_text()
+
+    pool, kept = Pool(), Group(1, [Store(tmp_path / "pair").ask("cabins", 0, list)])
+    pool.take(kept)
+    batch = pool.draw([kept], 9, [0])
+    pairs = batch.inputs.cpu().numpy().reshape(9, 2, *batch.inputs.shape[1:])
+    first, second = pairs[0]
     network = PairNetwork(tmp_path / "out", "cpu", "fp32")
     there, back = network.propose(first, second), network.propose(second, first)
     assert there.first_from_second.distance_to(back.first_from_second.inverse())[1] < 1e-3
-    truth = Rotation.from_matrix(batch.other_from_this[1, :3, :3].numpy())
-    shipped = Rotation.from_matrix(pair_network.propose(first, second).first_from_second.rotation)
-    assert (truth.inv() * shipped).magnitude() < 0.2
+    truths = Rotation.from_matrix(batch.other_from_this[1::2, :3, :3].cpu().numpy())
+    shipped = Rotation.from_matrix([pair_network.propose(*pair).first_from_second.rotation for pair in pairs])
+    assert np.median((truths.inv() * shipped).magnitude()) < 0.2

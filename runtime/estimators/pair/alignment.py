@@ -24,6 +24,7 @@ _PRIOR_RAD, _PRIOR_SHARE = np.radians(35), 0.6  # of the landmarks' usual range
 _LEAST_INLIERS = 7
 _MOST = 0.8  # of the matches: if a fit explains so many, no other start is tried
 _HINT_OF_READOUT, _PROOF_OF_READOUT = 15.0, 60.0  # chi-squares of sightings that are taken to be independent
+_LEAST_READOUT_RAD = np.radians(1.5)  # A hand-held keyframe is bent about so much too, so a smaller one is no gain.
 
 
 @dataclass(frozen=True)
@@ -149,15 +150,24 @@ def fit_matches(matches: Matches, start: ViewState, is_rough: bool = False) -> A
     is_poor = np.count_nonzero(best.inliers) < _MOST * len(best.inliers)
     if is_rough and is_poor and (drawn := _drawn_pose(matches, start.world_from_camera)):
         best = likelier(best, fitted(ViewState(drawn), _ANNEALING, GLOBAL_SHUTTER))
-    if not best.is_rolling and ((is_rough and is_poor) or best.fit.readout_chi_square > _HINT_OF_READOUT):
+    if not best.is_rolling and ((is_rough and is_poor) or _hints_at_readout(best.fit)):
         rolling = fitted(best.fit.state, schedule, ROLLING_SHUTTER)
-        best = likelier(best, rolling) if rolling.fit.readout_chi_square > _PROOF_OF_READOUT else best
+        best = likelier(best, rolling) if _proves_readout(rolling.fit) else best
     noise_scale = _NOISE_SCALES[log_likelihoods(matches, best.fit, 1.0, _NOISE_SCALES).sum(axis=1).argmax()]
     if noise_scale > 1:
         best = fitted(best.fit.state, noise_scale * _SETTLING, best.fit.free)
-    if best.is_rolling and best.fit.readout_chi_square < _PROOF_OF_READOUT:
+    if best.is_rolling and not _proves_readout(best.fit):
         best = fitted(replace(best.fit.state, readout=np.zeros(3)), noise_scale * _REFINING, GLOBAL_SHUTTER)
     return best
+
+
+def _hints_at_readout(fit: RayFit) -> bool:
+    """A robust fit's first step falls far short."""
+    return fit.readout_chi_square > _HINT_OF_READOUT and math.hypot(*fit.released[6:9]) > _LEAST_READOUT_RAD / 5
+
+
+def _proves_readout(fit: RayFit) -> bool:
+    return fit.readout_chi_square > _PROOF_OF_READOUT and math.hypot(*fit.state.readout) > _LEAST_READOUT_RAD
 
 
 def _turn_between(first: Pose, second: Pose) -> float:

@@ -1,6 +1,6 @@
 """Turns posed images into a keyframe database."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -19,7 +19,7 @@ from edgepose.maps.store.keyframe import Keyframe
 from edgepose.maps.store.keyframe_file import MAX_KEYFRAMES, write_keyframes
 from edgepose.maps.store.lidar_map import LidarMap
 from edgepose.models.pair import PairNetwork
-from edgepose.runtime.estimators.pair.keyframing import is_usable, make_keyframe
+from edgepose.runtime.estimators.pair.keyframing import GUESSED_LOG_SCALE_SIGMA, is_usable, make_keyframe
 from edgepose.runtime.estimators.pair.picture import Picture
 from edgepose.runtime.estimators.pair.ranging import with_measured_ranges
 
@@ -28,6 +28,7 @@ RangeSource = Callable[[CalibratedImage], Floats | None]
 _SAMPLED_FOR_WORDS = 30
 _PARTNERS = 4
 _UNKNOWN_LOG_SCALE_SIGMA = 1.0  # A keyframe can show anything, and outside rooms and cabins the network can be far off.
+_LAST_MEASURED, _LEAST_MEASURED = 10, 4  # keyframes
 _BEST_PARALLAX, _WIDEST_PARALLAX = 0.08, 0.6  # as shares of the range
 _MAP_VIEW_PX, _WIDEST_TANGENT = 320, 1.5
 
@@ -50,6 +51,7 @@ def build_keyframes(
             return Picture(image.camera, pixels, network)
 
     def keyframes() -> Iterator[tuple[Keyframe, Ints]]:
+        log_factors = deque[float](maxlen=_LAST_MEASURED)
         for number, image in enumerate(images):
             picture, range_m = picture_of(number), ranges(image)
             keyframe = make_keyframe(picture, image.world_from_camera, network, range_m)
@@ -63,8 +65,10 @@ def build_keyframes(
                     keyframe, [(picture_of(n), images[n].world_from_camera) for n in partners]
                 )
             counts["sensor" if range_m is not None else "triangulation" if measured else "network"] += 1
+            if measured:
+                log_factors.append(np.log(np.median(measured.patch_ranges_m / keyframe.patch_ranges_m)))
             if range_m is None:
-                keyframe = measured or replace(keyframe, log_scale_sigma=_UNKNOWN_LOG_SCALE_SIGMA)
+                keyframe = measured or _scaled_by(keyframe, log_factors)
             yield keyframe, signature(picture.patches, words)
         if counts["blank"] == len(images):
             raise EdgeposeError(f"{out}: no image shows enough to be a keyframe")
@@ -85,6 +89,15 @@ def ranges_in_map(lidar_map: LidarMap, image: CalibratedImage) -> Floats | None:
     nearness = cv2.remap(lidar_map.render(view, image.world_from_camera).inverse_depth, pixels, None, cv2.INTER_NEAREST)
     range_m = 1 / np.where(nearness > 0, nearness * bearings[..., 2], np.nan).astype(np.float32)
     return range_m if np.isfinite(range_m).mean() > 0.05 else None
+
+
+def _scaled_by(guessed: Keyframe, log_factors: Sequence[float]) -> Keyframe:
+    """The network is about as far off as it was in the last keyframes whose ranges were triangulated."""
+    if len(log_factors) < _LEAST_MEASURED:
+        return replace(guessed, log_scale_sigma=_UNKNOWN_LOG_SCALE_SIGMA)
+    factor, sigma = np.exp(np.median(log_factors)), float(np.hypot(np.std(log_factors), GUESSED_LOG_SCALE_SIGMA))
+    landmarks = replace(guessed.landmarks, ranges_m=factor * guessed.landmarks.ranges_m)
+    return replace(guessed, landmarks=landmarks, patch_ranges_m=factor * guessed.patch_ranges_m, log_scale_sigma=sigma)
 
 
 def _partners(keyframe: Keyframe, centres: Floats, axes: Floats) -> list[int]:

@@ -23,7 +23,7 @@ from edgepose.runtime.integrity.pair import reloc_max_sigma_m
 from edgepose.runtime.integrity.status import Reason
 
 RETRIEVED = 10
-_TRIED_ALONE, _TRIED_FROM_THE_MEAN, _JOINED = 3, 2, 2
+_ASKED, _TRIED_ALONE, _TRIED_FROM_THE_MEAN, _JOINED = 4, 3, 2, 2
 _ROUNDS_EACH, _ROUNDS_ALONE, _ROUNDS = 2, 4, 6
 
 
@@ -68,7 +68,7 @@ class Relocalizer:
         self.source(numbers[0]).prepare()
         neighbours = self._helper.submit(lambda: [self.source(n).prepare() for n in numbers[1 : 2 * _JOINED + 1]])
         if not self._is_sure_from(attempt, numbers[0], rough[0].result()[0]):
-            rough += [self._helper.submit(self._rough_pose, attempt, number) for number in numbers[1:]]
+            rough += [self._helper.submit(self._rough_pose, attempt, number) for number in numbers[1:_ASKED]]
             try:
                 self._ask_the_rest(attempt, numbers, rough)
             finally:
@@ -87,15 +87,15 @@ class Relocalizer:
 
     def _ask_the_rest(self, attempt: Attempt, numbers: list[int], rough: list[Future[tuple[Pose, float]]]) -> None:
         """The next likeliest keyframes, each from its own rough pose; then the nearest, from the mean of them all."""
-        for number, each in list(zip(numbers, rough, strict=True))[1:_TRIED_ALONE]:
+        for number, each in zip(numbers[1:_TRIED_ALONE], rough[1:], strict=False):
             if self._is_sure_from(attempt, number, each.result()[0]):
                 return
         mean = attempt.found
         if mean is None:
             poses, weights = zip(*(each.result() for each in rough), strict=True)
-            origins = np.array([self.source(number).keyframe.world_from_camera.position for number in numbers])
+            origins = np.array([self.source(number).keyframe.world_from_camera.position for number in numbers[:_ASKED]])
             mean = average_poses(poses, origins, np.array(weights))
-        left = [number for number in numbers if not attempt.has_support_of(self.source(number))]
+        left = [number for number in numbers[: 2 * _JOINED + 1] if not attempt.has_support_of(self.source(number))]
         left.sort(key=lambda number: -self.source(number).covisibility(attempt.picture, mean))
         for number in left[:_TRIED_FROM_THE_MEAN]:
             if self._is_sure_from(attempt, number, mean, _ROUNDS):

@@ -54,9 +54,9 @@ def test_a_dim_soft_edge_has_landmarks_that_hold_across_it_and_not_along_it():
         grey = 3 + gain * (1 + np.tanh((PINHOLE.pixel_grid() @ across - offset) / 3))
         return np.rint(grey + rng.normal(0, 0.3, grey.shape)).astype(np.uint8)
 
-    centres = find_corners(image := edge(400, 12), np.ones(image.shape, bool), 40)
-    assert len(centres) == 40 and np.abs(centres @ across - 400).max() < 6
-    patches = cut_patches([Atlas.of(contrasts(image))], np.zeros(40, int), centres, np.tile(np.eye(2), (40, 1, 1)), 0)
+    centres = find_corners(image := edge(400, 12), np.ones(image.shape, bool), 30)
+    assert len(centres) == 30 and np.abs(centres @ across - 400).max() < 9  # half a patch, and the blur
+    patches = cut_patches([Atlas.of(contrasts(image))], np.zeros(30, int), centres, np.tile(np.eye(2), (30, 1, 1)), 0)
     found = search_patches(patches, Target.of(contrasts(edge(403, 7))[0]), 0, centres, (16, 16))
     assert np.median(np.abs((found.pixels - centres) @ across - 3)) < 0.5
     (x, y), information = across, np.median(found.information, axis=0)

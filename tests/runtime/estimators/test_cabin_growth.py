@@ -43,11 +43,29 @@ def test_verified_views_triangulate_the_ranges_and_nothing_drifts(carried, pair_
     assert len(found) >= 11 and max(ours.distance_to(truth)[1] for ours, truth in found) < np.radians(1)
     assert np.less(estimates[-1].pose.distance_to(interior.mount), 0.005).all() and len(locator.reference.grown) >= 2
 
+    ranged = locator.reference.keyframe.landmarks.log_range_sigmas < 0.1
+    assert np.count_nonzero(ranged) > 100
+
     def shape_error(keyframe):
-        errors = np.log(keyframe.landmarks.ranges_m / true_range_m(shot, keyframe))
+        errors = np.log(keyframe.landmarks.ranges_m / true_range_m(shot, keyframe))[ranged]
         return np.nanmedian(np.abs(errors - np.nanmedian(errors)))
 
     assert shape_error(locator.reference.keyframe) < min(0.04, shape_error(guessed.keyframe))
+
+
+@pytest.mark.parametrize("error", [0, 0.05])
+def test_posed_views_mend_a_wrong_focal_length_and_leave_a_right_one(carried, pair_network, error):
+    interior, shot, *_ = carried
+    true = interior.camera
+    told = replace(true, fx=(1 + error) * true.fx, fy=(1 + error) * true.fy)
+    poses = [interior.moved(0.1 * x, 0.05 * y, 0, 20 * y, 25 * x, 0) for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1))]
+    views = [(interior.shot(pose).image, pose) for pose in poses]
+    reference = enroll_cabin(told, shot.image, interior.mount, views=views, network=pair_network)
+    pixel = np.array([60.0, true.cy])  # An error of 5 % bends its ray by 2 degrees.
+    assert np.linalg.norm(reference.camera.bearings(pixel) - true.bearings(pixel)) <= error / 6
+    truth = interior.moved(0.05, 0, 0, 0, 35, 0)
+    estimate = CabinLocator(reference, pair_network).locate(interior.shot(truth).image)
+    assert estimate.pose.distance_to(truth)[1] < np.radians(0.5)
 
 
 def test_what_is_carried_with_the_camera_is_not_learnt(carried, pair_network):
@@ -76,13 +94,15 @@ def test_a_full_reference_trades_its_most_redundant_view_for_a_new_one(carried, 
     monkeypatch.setattr(growth, "MAX_KEYFRAMES", 2)
     interior, shot, images, _ = carried
     (kept,) = enrolled(carried, pair_network, range_m=shot.range_m, video=images[:9]).grown
-    assert kept.world_from_camera.distance_to(interior.mount)[0] > 0.17
+    (first,) = enrolled(carried, pair_network, range_m=shot.range_m, video=images[:4]).grown
+    kept_m, first_m = (each.world_from_camera.distance_to(interior.mount)[0] for each in (kept, first))
+    assert kept_m > first_m + 0.03
 
 
 def test_a_video_and_one_length_give_the_scale(carried, pair_network, tmp_path, capsys):
     interior, shot, images, poses = carried
     keyframe = enrolled(carried, pair_network).keyframe
-    flat = cv2.dilate(shot.range_m, np.ones((7, 7))) < 1.1 * cv2.erode(shot.range_m, np.ones((7, 7)))
+    flat = cv2.dilate(shot.range_m, np.ones((7, 7))) / 1.1 < cv2.erode(shot.range_m, np.ones((7, 7)))
     corners = np.array([(x, y) for x, y in keyframe.landmarks.pixels[:80].astype(int) if flat[y, x] and 90 < x < 280])
     ends = corners[[corners[:, 1].argmin(), corners[:, 1].argmax()]]
     points = interior.camera.bearings(ends.astype(float)) * shot.range_m[ends[:, 1], ends[:, 0], None]
