@@ -58,9 +58,10 @@ def fit_pair_decision(model: Path, real: Sequence[Drive], progress: Progress, im
 
 def decide(cases: Iterable[Case]) -> Decision:
     """The scale's doubt stays as the keyframe states it, since a network knows the size of simulated places too well.
-    Nor is the calibration's floor lowered."""
+    Nor are the floors for the calibration and for a rolling shutter lowered: a simulated one turns too evenly."""
     decision = fit_decision(list(cases), MAX_RISK)
-    return replace(decision, gains=(1.0, max(decision.gains[1], 1.0), *decision.gains[2:]))
+    _, calibration, *others, readout, held_readout = decision.gains
+    return replace(decision, gains=(1.0, max(calibration, 1.0), *others, max(readout, 1.0), held_readout))
 
 
 def gather(places: Iterable[Place], network: PairNetwork) -> Iterator[Case]:

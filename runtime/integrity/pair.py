@@ -105,7 +105,7 @@ def covariance_parts(fit: FitSummary) -> list[Floats]:
         (0.01 * fit.turn_rad) ** 2 * even,
         (0.1 * parallax * guessed_share) ** 2 * even,
         (0.01 * parallax) ** 2 * even,
-        (0.1 * fit.readout_rad) ** 2 * even,
+        ((0.1 + 0.15 * guessed_share) * fit.readout_rad) ** 2 * even,
         np.outer(fit.readout_step, fit.readout_step),
     ]
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from edgepose import Camera, Pose, read_camera
 from edgepose.maps.readers.posed_images import list_posed_images
@@ -37,3 +38,14 @@ class RealCabin:
 
         frames = [(painted(image, pose), pose) for image, pose in self.frames]
         return replace(self, reference=painted(self.reference, Pose.identity()), frames=frames)
+
+    def under_a_rolling_shutter(self, degrees):
+        """Each frame is redrawn as if it had turned so far during its readout, about an axis of its own."""
+        rng, camera, frames = np.random.default_rng(0), self.camera, []
+        bearings, times = camera.bearings(camera.pixel_grid()), np.linspace(-0.5, 0.5, camera.height)
+        for image, pose in self.frames:
+            axis = rng.normal(size=3)
+            turns = Rotation.from_rotvec(np.outer(times, degrees * axis / np.linalg.norm(axis)), degrees=True)
+            pixels = camera.project(bearings @ turns.as_matrix().transpose(0, 2, 1)).astype(np.float32)
+            frames.append((cv2.remap(image, pixels, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE), pose))
+        return replace(self, frames=frames)

@@ -25,7 +25,7 @@ _APART_PARALLAX = 0.09  # of the landmarks' range
 _APART_WIDTH = 0.2  # of the picture, as a turn
 _NEAREST, _LEAST_LANDMARKS = 2, 30
 _SHARE_STEPS = 3
-_MAX_READOUT_RAD, _MAX_TRIED = np.radians(1.5), 200
+_MAX_TRIED = 200
 _GLANCES = (1, 3)
 _ROUNDS_EACH, _SEARCH_ROUNDS, _NETWORK_ROUNDS = 3, 4, 4
 
@@ -58,10 +58,10 @@ class Views:
         return CabinReference(self.camera, self.anchor.keyframe, tuple(each.keyframe for each in self.sources[1:]))
 
     def would_gain_by(self, placed: Alignment) -> bool:
-        """Not by one that is in any doubt, nor by a picture that a rolling shutter has bent."""
-        return (
-            is_convincing(placed) and spacing(self._tried, placed) > 1 and placed.summary.readout_rad < _MAX_READOUT_RAD
-        )
+        """Not by a picture that a rolling shutter has bent. One that is not convincing is taken at half the spacing,
+        because the next would be out of reach."""
+        least = 1 if is_convincing(placed) else 0.5
+        return placed.is_accepted and not placed.is_rolling and spacing(self._tried, placed) > least
 
     def without_growth_at(self, pose: Pose) -> "Views":
         """A view from there was of no use, and need not be tried again."""
