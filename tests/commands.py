@@ -31,3 +31,9 @@ def result_of(*arguments, cwd=None):
     done = run(*arguments, "--json", cwd=cwd)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout, parse_constant=pytest.fail)
+
+
+def error_of(*arguments, cwd=None):
+    done = run(*arguments, cwd=cwd)
+    assert done.returncode == 1, done.stdout + done.stderr
+    return done.stderr

@@ -82,8 +82,9 @@ def time_rig(course: Course, folder: Path, networks: Networks) -> list[Row]:
     with live_service(config) as service:
         began_ms, hearing = service.processor_ms(), service.hear(events_of(course))
         used, frame_ms = service.footprint(), (service.processor_ms() - began_ms) / hearing.frames
-    since = next((each.stamp for each in hearing.states if each.pose), -np.inf)
     worked = [each for each in hearing.answers if each.message.reason != Reason.SKIPPED]
+    last = max((each.stamp for each in worked), default=-np.inf)
+    since = min(next((each.stamp for each in hearing.states if each.pose), -np.inf), last)
 
     def outcomes(heard: Iterable[Heard], times_ms: Iterable[float], valid: Status) -> Iterator[Outcome]:
         for each, time_ms in zip(heard, times_ms, strict=True):

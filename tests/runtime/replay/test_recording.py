@@ -21,7 +21,7 @@ from edgepose.runtime.replay.run_file import RunFile
 from edgepose.runtime.replay.writer import FullError, RunWriter
 from edgepose.runtime.tools.report.recorded import RunLog
 from edgepose.sim.shuttle import VEHICLE_FROM_CAMERA
-from tests.commands import result_of, run
+from tests.commands import error_of, result_of
 from tests.rig import EDGEPOSE, Driver, Rig
 
 
@@ -86,8 +86,8 @@ def test_a_run_from_another_computer_is_replayed_from_its_recorded_results(live,
 def test_recorded_results_are_not_given_to_a_policy_that_asks_for_other_work(live, monkeypatch):
     monkeypatch.setattr("edgepose.runtime.tools.cli.offline.numerics", lambda: "another")
     monkeypatch.setattr("edgepose.runtime.tracking.track.MAX_REFUSALS", 0)
-    done = run("replay", live.path, "--offline", live.folder / "service.toml", "--out", live.folder / "poses.txt")
-    assert done.returncode == 1 and re.search(r"run\.mcap: this config .* give --latency-ms", done.stderr)
+    said = error_of("replay", live.path, "--offline", live.folder / "service.toml", "--out", live.folder / "poses.txt")
+    assert re.search(r"run\.mcap: this config .* give --latency-ms", said)
 
 
 def test_a_chosen_latency_replaces_the_recorded_one(live):

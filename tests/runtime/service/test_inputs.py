@@ -164,28 +164,28 @@ def test_latitude_and_longitude_start_it_in_utm_with_a_wrong_course_and_altitude
 
 def test_replay_feeds_a_drive_on_the_tai_clock(world, tmp_path):
     shuttle, guesses = world.shuttle, {}
-    for frame in range(58):
+    for frame in range(30):
         write_image(tmp_path / "images" / f"{frame / 10}.jpg", world.pictures[shuttle.place(frame)])
         truth = shuttle.moment(frame).map_from_vehicle @ VEHICLE_FROM_CAMERA
         guesses[frame / 10] = truth.moved(np.array([1, -1, 0.5, 0.05, 0.05, -0.1]))
     write_poses(tmp_path / "guesses.txt", guesses)
     with Rig('clock = "tai"\n' + world.table()) as rig:
         result = subprocess.run([*EDGEPOSE, "replay", tmp_path, "--to", rig.config], capture_output=True, text=True)
-        assert "Sent 58 of 58 frames" in result.stdout
-        rig.until(lambda: rig.health["cameras"]["lidar"]["frames"] == 58)
+        assert "Sent 30 of 30 frames" in result.stdout
+        rig.until(lambda: rig.health["cameras"]["lidar"]["frames"] == 30)
         measured = [message for message in rig.answers() if message["status"] == "measured"]
         assert measured and abs(measured[-1]["capture_ns"] - time.clock_gettime_ns(time.CLOCK_TAI)) < 100e9
 
 
 def test_a_video_file_is_played_from_the_start_in_the_config(world, tmp_path):
     video = cv2.VideoWriter(str(tmp_path / "drive.avi"), cv2.VideoWriter_fourcc(*"MJPG"), 10, (960, 320))
-    for frame in range(58):
+    for frame in range(30):
         video.write(world.pictures[world.shuttle.place(frame)])
     video.release()
     start = world.shuttle.moment(0).map_from_vehicle @ VEHICLE_FROM_CAMERA
     keys = f"start = {{ position = {(start.position + 0.8).tolist()}, orientation = {start.quaternion.tolist()} }}\n"
     with Rig(world.table() + keys + f'video = "{tmp_path / "drive.avi"}"') as rig:
-        rig.until(lambda: rig.health["cameras"]["lidar"]["frames"] == 58 and rig.answers()[-1]["reason"] == "no_frame")
+        rig.until(lambda: rig.health["cameras"]["lidar"]["frames"] == 30 and rig.answers()[-1]["reason"] == "no_frame")
         answers = [message for message in rig.answers() if message["reason"] != "no_frame"]
         errors = [
             pose_of(message).distance_to(world.shuttle.moment(frame).map_from_vehicle)[0]

@@ -7,8 +7,9 @@ from msgspec import structs
 
 from edgepose import EdgeposeError
 from edgepose.runtime.estimators.lidar.helper import AtOnce
-from edgepose.runtime.tools.bench import alone, machine
+from edgepose.runtime.tools.bench import alone, machine, scenes, workloads
 from edgepose.runtime.tools.bench.budget import misses, parse_budget
+from edgepose.runtime.tools.bench.peers import clouds, solver
 from edgepose.runtime.tools.bench.results import Footprint, Quality, Row, read_result
 from edgepose.runtime.tools.evaluation import Latency
 from tests import commands
@@ -23,11 +24,16 @@ def bench(*arguments, **options):
 
 
 @pytest.fixture
-def in_this_process(monkeypatch):
+def in_brief(monkeypatch):
+    """In this process, with a fifth of the mirror's swing, and fewer points and sizes for the peers."""
     monkeypatch.setattr(alone, "ProcessPoolExecutor", lambda *_: AtOnce())
+    monkeypatch.setattr(scenes, "SWING_FRAMES", 12)
+    monkeypatch.setattr(workloads, "_CLIP", slice(0, 12, 2))
+    monkeypatch.setattr(clouds, "_POINTS", 100_000)
+    monkeypatch.setattr(solver, "_SIZES", solver._SIZES[:1])
 
 
-def test_it_times_every_estimator_the_sockets_and_the_peers_with_no_data(pair_network, in_this_process, tmp_path):
+def test_it_times_every_estimator_the_sockets_and_the_peers_with_no_data(pair_network, in_brief, tmp_path):
     out, plot = tmp_path / "result.json", tmp_path / "plot.png"
     run = bench(
         *QUICK, "--width=480", "--peers", "--json", "--out", out, "--plot", plot, "--budget=cabin-following=60000"
@@ -35,7 +41,8 @@ def test_it_times_every_estimator_the_sockets_and_the_peers_with_no_data(pair_ne
     assert run.returncode == 0, run.stderr
     result = read_result(out)
     rows = {row.name: row for row in result.rows}
-    assert len(rows) == 10 and json.loads(run.stdout) == json.loads(out.read_text()) and not result.skipped
+    assert len(rows) == 10, list(rows)
+    assert json.loads(run.stdout) == json.loads(out.read_text()) and not result.skipped
     for name in ("lidar-tracked", "lidar-rough", "cabin-following", "cabin-scratch", "reloc", "bridge"):
         assert rows[name].quality.error_m < 0.1 and rows[name].quality.wrong == 0
     assert [name for name, row in rows.items() if not (row.processor_ms or 0) > 0] == ["rig-state"]

@@ -69,5 +69,4 @@ def test_the_command_takes_a_drive_that_has_no_mount(drive, tmp_path):
 
 
 def test_an_unknown_fault_is_refused_with_the_known_ones():
-    done = commands.run("campaign", "--only=wheel")
-    assert done.returncode == 1 and "wheels-kmh" in done.stderr
+    assert "wheels-kmh" in commands.error_of("campaign", "--only=wheel")

@@ -1,5 +1,7 @@
 """`map merge`, `map export`, and what `inspect` says of a map."""
 
+import re
+
 import cv2
 import laspy
 import numpy as np
@@ -8,14 +10,14 @@ import pytest
 from pypcd4 import PointCloud
 from scipy.spatial import KDTree
 
-from edgepose import EdgeposeError, build_map, read_cloud
+from edgepose import build_map, read_cloud
 from edgepose.kernels.clouds.cloud import Cloud
 from edgepose.maps.build import merging
 from edgepose.maps.coordinates import is_same_system, mgrs_square
 from edgepose.maps.store.tile_file import TileFile
 from edgepose.runtime.tools.cli import app
 from tests.blocks import CORNER, box, contents, mapped, sheet, street, stripes
-from tests.commands import result_of
+from tests.commands import error_of, result_of
 
 YEAR_2020, YEAR_2023 = 1_600_000_000, 1_700_000_000
 VAN = box(24, -1, 4, 2, 2.5)
@@ -100,8 +102,7 @@ def test_a_refused_or_interrupted_merge_leaves_the_old_map_whole(old, new, tmp_p
         ([out], "already uses that file"),
         ([__file__], "not an edgepose map"),
     ):
-        with pytest.raises(EdgeposeError, match=cause):
-            result_of("map", "merge", out, *sources, "--out", out)
+        assert re.search(cause, error_of("map", "merge", out, *sources, "--out", out))
     monkeypatch.setattr(merging, "reconcile", interrupt)
     assert app(["map", "merge", str(out), str(new), f"--out={out}", "--no-align"], standalone_mode=False) == 130
     assert out.read_bytes() == old.read_bytes() and set(tmp_path.iterdir()) == {out, far, dark}
@@ -134,8 +135,7 @@ def test_an_area_is_exported_as_a_pcd_that_loses_no_precision(old, tmp_path):
     [("a.ply", [], "must end in"), ("a.laz", [0, 0, 9, 9], "no point in that area"), ("a.pcd", [9, 0, 0, 9], "--area")],
 )
 def test_a_bad_export_writes_nothing(old, tmp_path, name, area, cause):
-    with pytest.raises(EdgeposeError, match=cause):
-        result_of("map", "export", old, "--out", tmp_path / name, *(["--area", *area] if area else []))
+    assert cause in error_of("map", "export", old, "--out", tmp_path / name, *(["--area", *area] if area else []))
     assert not list(tmp_path.iterdir())
 
 
@@ -147,5 +147,4 @@ def test_inspect_gives_area_and_density_and_a_picture_with_north_up(tmp_path):
     rows, columns = np.nonzero(np.ptp(cv2.imread(str(tmp_path / "above.png")), axis=2) > 30)
     middle = facts["picture"]["top_left"] + facts["picture"]["pixel_m"] * np.array([columns.mean(), -rows.mean()])
     assert middle - CORNER[:2] == pytest.approx([26, 30], abs=0.3)
-    with pytest.raises(EdgeposeError, match="is no map"):
-        result_of("inspect", tmp_path / "above.png", "--picture", tmp_path / "other.png")
+    assert "is no map" in error_of("inspect", tmp_path / "above.png", "--picture", tmp_path / "other.png")
