@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from edgepose.maps.store.cabin_reference import CabinReference as CabinReference
     from edgepose.maps.store.cabin_reference import read_cabin_reference as read_cabin_reference
     from edgepose.runtime.estimators.cabin.enrolment import enroll_cabin as enroll_cabin
+    from edgepose.runtime.estimators.cabin.enrolment import Length as Length
     from edgepose.models.pair import PairNetwork as PairNetwork
     from edgepose.runtime.service.protocol.endpoints import ClientKeys as ClientKeys
     from edgepose.runtime.service.protocol.messages import Health as Health
@@ -54,6 +55,7 @@ _HOMES = {
     "Health": "runtime.service.protocol.messages",
     "Imu": "runtime.service.protocol.inputs",
     "Keyframes": "maps.store.keyframe_file",
+    "Length": "runtime.estimators.cabin.enrolment",
     "LidarMap": "maps.store.lidar_map",
     "Localizer": "runtime.estimators.lidar.localizer",
     "Matcher": "models.matcher",

@@ -19,6 +19,7 @@ from edgepose.runtime.tracking.vehicle import RigCamera, Vehicle
 
 SIGMAS = np.array([0.07, 0.05, 0.04, 0.002, 0.002, 0.002])
 _TIMES = np.arange(-100, 6000) / 100
+_SHOWN = 0.75  # of a focal error, by one fit
 _DEPTH_M = 18.0  # A focal length that is 1 % longer moves a fit forward by 1 % of this.
 
 
@@ -154,8 +155,9 @@ class Script:
             information = axes @ np.diag([0, *SIGMAS[1:] ** -2]) @ axes.T
             slid = pose.moved(axes[:, 0] * self.rng.normal())
             return {"estimate": Estimate(reason=Reason.NO_GRIP), "partial": Partial(slid, information)}
-        focal = np.array([self.rng.normal(flaws.focal_scale, 0.008), 0.0])
-        optics = OpticsEvidence(focal, np.diag([0.008**-2, 0]), sensitivity)
+        shown = request.optics.focal_scale + _SHOWN * (flaws.focal_scale - request.optics.focal_scale)
+        focal = np.array([self.rng.normal(shown, 0.008), 0.0])
+        optics = OpticsEvidence(focal, np.diag([0.008**-2, 0]), _SHOWN * sensitivity)
         return {"estimate": Estimate(pose, root @ root.T), "optics": optics}
 
 

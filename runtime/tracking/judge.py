@@ -14,6 +14,7 @@ from edgepose.runtime.integrity.sensors import IMU
 from edgepose.runtime.integrity.status import Reason
 from edgepose.runtime.tracking.belief import Belief
 from edgepose.runtime.tracking.calibration.calibrator import Knock
+from edgepose.runtime.tracking.calibration.lens import unbiased
 from edgepose.runtime.tracking.motion import Motion
 from edgepose.runtime.tracking.searches import carry, propose, track_through
 from edgepose.runtime.tracking.sighting import MAX_NIS, UNUSUAL_NIS, Sighting
@@ -167,9 +168,9 @@ class Judge:
             belief.cameras[camera].agreed()
         else:
             belief.cameras[camera].refused(stamp, reason, others_see)
-        if expected and result.optics:  # A wrong focal length may be why it was refused.
+        if expected and result.optics and request.optics:  # A wrong focal length may be why it was refused.
             belief.calibrator.lenses[camera] = belief.calibrator.lenses[camera].taught(
-                result.optics, expected.pose.position
+                unbiased(result.optics, request.optics), expected.pose.position
             )
         if result.hypotheses and not others_see:
             reason = carry(belief, camera, stamp, tried[-1], result.hypotheses, reason)

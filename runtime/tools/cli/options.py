@@ -25,7 +25,7 @@ ImagesOption = Annotated[Path, Option(help="A recording, or a folder of images t
 PosesOutOption = Annotated[Path, Option(help="TUM poses to write: one for each measured frame.")]
 ConfigArgument = Annotated[Path, Argument(help="The service's TOML file.")]
 JsonOption = Annotated[bool, Option("--json", help="Print one JSON object.")]
-ModelOption = Annotated[Path | None, Option(help="A model folder, in place of the shipped weights.")]
+ModelOption = Annotated[Path | None, Option(help="A model folder, or @sim for the weights that a company may use.")]
 PrecisionOption = Annotated[
     Precision | None,
     Option(case_sensitive=False, help="By default, int8 where the provider has it, or what `prepare` chose."),

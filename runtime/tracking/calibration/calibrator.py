@@ -10,7 +10,7 @@ from edgepose.kernels.geometry.pose import Pose, covariance_at, rotation_from_ve
 from edgepose.runtime.estimators.request import Optics, OpticsEvidence, Request
 from edgepose.runtime.integrity.sensors import CrossCheck
 from edgepose.runtime.tracking.calibration.clock import Clock
-from edgepose.runtime.tracking.calibration.lens import Lens
+from edgepose.runtime.tracking.calibration.lens import Lens, unbiased
 from edgepose.runtime.tracking.calibration.prior import Prior
 from edgepose.runtime.tracking.motion import DELAY, MOUNT, RATES, SPIN, TRAVEL, TURN, VELOCITY, Motion, of_camera
 from edgepose.runtime.tracking.sighting import Mounting, Sighting
@@ -93,6 +93,7 @@ class Calibrator:
         """The fit as it would be with the lens that it teaches, and wider by what is still not known of that."""
         lens = self.lenses[camera]
         if evidence and request.optics:
+            evidence = unbiased(evidence, request.optics)
             lens, sensitivity = lens.taught(evidence, pose.position), evidence.sensitivity
             pose = pose.moved(sensitivity @ (lens.values - (request.optics.focal_scale, request.optics.readout_s)))
             covariance = covariance + sensitivity @ lens.covariance @ sensitivity.T

@@ -7,13 +7,21 @@ from functools import cached_property
 import numpy as np
 
 from edgepose.kernels.arrays import Floats
-from edgepose.runtime.estimators.request import OpticsEvidence
+from edgepose.runtime.estimators.request import Optics, OpticsEvidence
 from edgepose.runtime.tracking.calibration.prior import Prior
 
 # The focal scale, then the readout time in seconds.
 _PRIOR = Prior(usual=(0.001, 0.001), faulty=(0.03, 0.025), floor=(0.004, 0.005), chance=0.05)
 _SHARED_M = 8.0  # Frames within this distance share their errors, and count as one.
 _MEMORY_M = 300.0
+_SHOWN = np.array([0.75, 1.0])  # the share of an error that one fit shows
+
+
+def unbiased(evidence: OpticsEvidence, given: Optics) -> OpticsEvidence:
+    """Matches lean towards where the map was drawn, so a fit shows only part of a focal error, and of its effect."""
+    assumed = np.array([given.focal_scale, given.readout_s])
+    estimate = assumed + (evidence.estimate - assumed) / _SHOWN
+    return OpticsEvidence(estimate, evidence.information * np.outer(_SHOWN, _SHOWN), evidence.sensitivity / _SHOWN)
 
 
 @dataclass(frozen=True)
