@@ -24,6 +24,8 @@ MAX_SIGMA_M = 0.35
 _TIE = 0.06  # of a usual score. A rival this near leaves a toss-up, however good both are.
 _CLEAR_LEAD = 0.5  # of the fit's own score: as good as no rival
 _CONVINCING = 0.1  # of the risk that is accepted
+_WHOLE = 0.93  # of a usual ratio
+_MATCHING = 0.55  # likewise. Localisability means nothing for a view that falls further short.
 _LOCALISABILITY = ("grip", "landmarks", "firmness", "concord")
 _POSITION, _TURN = np.diag([1.0] * 3 + [0] * 3) * 0.04**2, np.diag([0.0] * 3 + [1] * 3) * np.radians(0.1) ** 2
 
@@ -90,8 +92,10 @@ class Check:
         return Verdict(replace(fit.evidence, risk=risk), covariance, scale, reason)
 
     def is_convincing(self, fit: FitSummary) -> bool:
-        """Whether one more search for rivals would be wasted."""
-        return self.wide.risk(fit.features) <= _CONVINCING * self.wide.max_risk
+        """Whether one more search for rivals would be wasted. A fit that is a stripe off has a low risk too, but it
+        matches the paint and little else, so it falls short of its expected log-likelihood."""
+        is_whole = fit.features["ratio"] >= _WHOLE * self.wide.usual["ratio"]
+        return is_whole and self.wide.risk(fit.features) <= _CONVINCING * self.wide.max_risk
 
     @property
     def usual_score(self) -> float:
@@ -105,6 +109,8 @@ class Check:
 
 def _lacking(decision: Decision, features: dict[str, float]) -> Reason:
     """Would it pass with no rival, or else with a usual localisability as well?"""
+    if not features["ratio"] >= _MATCHING * decision.usual["ratio"]:
+        return Reason.NO_MATCH
     if decision.accepts(alone := features | {"lead": math.inf}):
         return Reason.AMBIGUOUS
     held = {name: max(features[name], decision.usual[name]) for name in _LOCALISABILITY}
