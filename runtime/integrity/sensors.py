@@ -45,6 +45,7 @@ class RateTest:
         self._pairs: deque[tuple[list[float], list[float]]] = deque(maxlen=_KEPT_PAIRS)
         self.has_passed, self.fault = False, ""
         self.is_proven = False  # It has passed at a telling value.
+        self.excess = 0.0  # of its recent difference, over what the camera's noise explains
         self._plausible: tuple[float, tuple[float, ...]] | None = None  # the last such reading
         self._pairs_since_jump: int | None = None
 
@@ -80,6 +81,7 @@ class RateTest:
         error = math.hypot(*(median(said[axis] - true[axis] for said, true in self._pairs) for axis in axes))
         said, true = ([median(pair[side][axis] for pair in self._pairs) for axis in axes] for side in (0, 1))
         limit = limits.floor + limits.share * math.hypot(*true)
+        self.excess = max(error - limits.floor, 0.0)
         is_telling = error < limit / 2 and math.hypot(*true) > limits.telling
         if error > limit:
             self.fault, self.is_proven = f"{limits.name} {_likely_cause(said, true, limits.floor)}", False

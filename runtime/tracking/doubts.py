@@ -10,6 +10,16 @@ from edgepose.runtime.tracking.motion import POSITION, TURN, Motion
 
 MAP_ERROR = np.diag(np.square([0.02] * 3 + [np.radians(0.03)] * 3))  # Every camera shares it, so none averages it away.
 _PULLING_AWAY_MPS2 = 1.5
+_MISLED_S = 0.4  # The filter follows the wheels for about this long against the fits.
+
+
+def of_slipping_wheels(check: CrossCheck, measured: Motion, motion: Motion) -> Floats:
+    """Wheels that disagree with the camera, but too little to be left out, have pulled the filter along."""
+    doubt, forward = np.zeros((6, 6)), motion.pose.rotation[:, 0]
+    if check.speed.excess and check.speed.is_trusted and measured.stamp > -math.inf:
+        way_m = check.speed.excess * (_MISLED_S + max(motion.stamp - measured.stamp, 0.0))
+        doubt[POSITION, POSITION] = way_m**2 * np.outer(forward, forward)
+    return doubt
 
 
 def of_unproven_aids(check: CrossCheck, measured: Motion, motion: Motion) -> Floats:

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from edgepose.kernels.arrays import Floats
 from edgepose.kernels.geometry.pose import Sigmas
 from edgepose.runtime.estimators.lidar.basins import CONFIRM_BASIN
 from edgepose.runtime.estimators.request import Origin, Request, Result, Start
@@ -15,7 +16,8 @@ from edgepose.runtime.integrity.status import Reason
 from edgepose.runtime.tracking.belief import Belief
 from edgepose.runtime.tracking.calibration.calibrator import Knock
 from edgepose.runtime.tracking.calibration.lens import unbiased
-from edgepose.runtime.tracking.motion import Motion
+from edgepose.runtime.tracking.doubts import of_unproven_aids
+from edgepose.runtime.tracking.motion import TURN, Motion
 from edgepose.runtime.tracking.searches import carry, propose, track_through
 from edgepose.runtime.tracking.sighting import MAX_NIS, UNUSUAL_NIS, Sighting
 from edgepose.runtime.tracking.track import MAX_REFUSALS, WITNESS_S
@@ -49,7 +51,7 @@ class Judge:
             return Reason.UNCONFIRMED
         sighting, lens = belief.calibrator.sighting(camera, request, estimate.pose, estimate.covariance, result.optics)
         step, nis = sighting.innovation(expected) if expected else (np.zeros(6), math.inf)
-        has_jolted = math.hypot(*step[3:]) > _KNOCK_RAD and belief.sensors.check.trusts(IMU)  # unfelt by the gyro
+        has_jolted = expected and belief.sensors.check.trusts(IMU) and self._is_turned(step, expected)
         is_near = nis <= (UNUSUAL_NIS if has_jolted or math.hypot(*step[:3]) > _FAR_M else MAX_NIS)
         reason = self._accept(
             camera, request, request.starts[result.tried - 1], sighting, expected, nis if is_near else None
@@ -143,8 +145,15 @@ class Judge:
         if vehicle.is_rig or not (vehicle.cameras[camera].mount and track.confirmed):
             return False
         step, is_recent = sighting.innovation(expected)[0], sighting.stamp <= track.measured_at + WITNESS_S
-        is_turned = math.hypot(*step[:3]) < _FAR_M and math.hypot(*step[3:]) > _KNOCK_RAD
+        is_turned = math.hypot(*step[:3]) < _FAR_M and self._is_turned(step, expected)
         return is_turned and is_recent and len(track.disputes) <= MAX_REFUSALS
+
+    def _is_turned(self, step: Floats, expected: Motion) -> bool:
+        """From the prediction, by more than a gyro that may have the wrong axes could have misled that."""
+        if (turn_rad := math.hypot(*step[TURN])) <= _KNOCK_RAD:
+            return False
+        doubt = of_unproven_aids(self._belief.sensors.check, self._belief.calibrator.learnt, expected)
+        return turn_rad > _KNOCK_RAD + 2 * math.sqrt(doubt[TURN, TURN].max())
 
     def _is_knock(self) -> bool:
         """It turned at once, and stays so. A vehicle cannot, and a gyro's error would grow."""

@@ -15,7 +15,7 @@ from edgepose.runtime.integrity.status import Reason
 from edgepose.runtime.service.protocol.inputs import Aid, PoseGuess
 from edgepose.runtime.tracking.belief import Belief
 from edgepose.runtime.tracking.calibration.calibrator import Calibration
-from edgepose.runtime.tracking.doubts import MAP_ERROR, of_unproven_aids
+from edgepose.runtime.tracking.doubts import MAP_ERROR, of_slipping_wheels, of_unproven_aids
 from edgepose.runtime.tracking.judge import Judge
 from edgepose.runtime.tracking.motion import Motion
 from edgepose.runtime.tracking.planner import Planner
@@ -142,6 +142,7 @@ class RigTracker:
         belief = self._belief
         doubt = MAP_ERROR + belief.track.dispute + belief.calibrator.doubt(motion)
         doubt += of_unproven_aids(belief.sensors.check, belief.calibrator.learnt, motion)
+        doubt += of_slipping_wheels(belief.sensors.check, belief.calibrator.learnt, motion)
         if self._first.mount:
             return motion.pose, motion.covariance + doubt
         pose, covariance = belief.calibrator.mountings[self.vehicle.first].now(motion)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from msgspec import structs
 from scipy.stats import norm
 
 from edgepose.runtime.integrity.protection import protection_m
@@ -61,6 +62,7 @@ def test_wheels_that_slip_for_a_while_are_not_taken_for_a_late_camera(gain):
     log = script.run(7, wheels=lambda script, t: script.wheels(t, gain if 2 < t < 4 else 1))
     assert max(log.errors()) < 0.45 and abs(script.tracker.calibration("c0").time_offset_s) < 0.01
     assert len(log.measured) > 64
+    assert all(np.linalg.norm(step[:3]) < state.protection_m for state, step in log.states)
 
 
 @pytest.mark.parametrize(("turned_deg", "blurred_until"), [(2, 0), (6, 0), (6, 2.15)])
@@ -68,6 +70,15 @@ def test_a_lone_camera_that_is_knocked_is_named_and_its_mount_learnt_anew(turned
     log = Script(flaws={"c0": Flaws(2, turned_deg=turned_deg, blurred_until=blurred_until)}).run(4)
     assert list(log.named_at) == ["c0"] and len(log.errors(2)) > 11
     assert max(abs(step[5]) for *_, step, _ in log.measured) < np.radians(0.8)
+
+
+def test_an_unproven_yaw_rate_that_misleads_the_prediction_is_no_knock():
+    def wheels(script, stamp):
+        return structs.replace(script.wheels(stamp), yaw_rate_rps=0.12 * (2 < stamp < 2.25))
+
+    script = Script(profile=steady(8.0))
+    log = script.run(4, wheels=wheels, rate_hz=5)
+    assert "c0" not in log.named_at and script.tracker.calibration("c0").mount.distance_to(mount(0))[1] < 0.005
 
 
 def test_at_a_constant_speed_on_a_straight_road_the_time_offset_stays_unknown():
