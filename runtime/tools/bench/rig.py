@@ -89,7 +89,9 @@ def time_rig(course: Course, folder: Path, networks: Networks) -> list[Row]:
     def outcomes(heard: Iterable[Heard], times_ms: Iterable[float], valid: Status) -> Iterator[Outcome]:
         for each, time_ms in zip(heard, times_ms, strict=True):
             if each.stamp >= since:
-                estimate = Estimate(each.pose if each.message.status is valid else None, timings_ms={"total": time_ms})
+                is_vague = valid is Status.PREDICTED and (each.message.protection_m or 0) > WRONG_IN_STREET_M
+                pose = each.pose if each.message.status is valid and not is_vague else None
+                estimate = Estimate(pose, timings_ms={"total": time_ms})
                 yield Outcome(Frame(each.stamp, folder, course.true_pose(each.stamp)), estimate)
 
     rows = {
