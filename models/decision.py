@@ -6,6 +6,8 @@ Each feature x_j is oriented so that more is safer, and each curve is piecewise 
     covariance = exp(b + sum_j s_j(x_j)) C_0 + sum_k g_k C_k
 
 C_0 is the fit's own covariance. The other parts are errors that a fit cannot see, such as the map's.
+
+A sum lets one good feature make up for a bad one, even in a mix that was never seen. So below a floor, the risk is 1.
 """
 
 import math
@@ -58,6 +60,7 @@ class Decision:
     log_scale: Additive  # of the fit's own covariance
     gains: tuple[float, ...]  # of the covariance's other parts
     usual: dict[str, float] = field(default_factory=dict)  # each feature's median, among the fits that it accepts
+    floors: dict[str, float] = field(default_factory=dict)  # Hardly a right fit that it accepts has less of these.
 
     def __post_init__(self) -> None:
         if not (0 < self.max_risk < 1 and all(gain >= 0 for gain in self.gains)):
@@ -65,7 +68,7 @@ class Decision:
 
     def risk(self, features: Features) -> float:
         """The chance of being wrong, among fits like those that the decision was fitted on."""
-        if any(map(math.isnan, features.values())):
+        if any(not value >= self.floors.get(name, -math.inf) for name, value in features.items()):
             return 1.0
         return 1 / (1 + math.exp(min(-self.log_odds(features), 700.0)))
 

@@ -3,8 +3,6 @@
 from os import PathLike
 from pathlib import Path
 
-import msgspec
-
 from edgepose.kernels.arrays import Bools, Floats, Image
 from edgepose.kernels.lidar.channels import image_channels, map_channels
 from edgepose.kernels.lidar.patches import COARSE, FINE, LEVELS, Level
@@ -19,7 +17,6 @@ SHIPPED = Path(__file__).parent / "weights" / "matcher"
 SHIPPED_SIM = SHIPPED.with_name("matcher-sim")  # trained on no real data
 SIZE_MULTIPLE_PX = 16  # of an image's sides: the towers halve them four times
 DECISIONS = ("lidar", "lidar-narrow")  # their names in a manifest
-_UNFITTED = Path(__file__).with_name("first_matcher_decisions.json")  # fitted for the weights of release 0.1
 _IMAGE_FINE = "image-fine"  # the image's tower without its coarse head, which older folders lack
 _IMAGE_SIZES = ((16, 16), (192, 608), (448, 1056))
 _MAP_SIZES = ((16, 16), (96, 304), (256, 640))  # It is drawn at half the image's size, with a margin for a search.
@@ -46,8 +43,13 @@ def matcher_graphs(given: str | PathLike[str] | None) -> Network:
 
 def matcher_decisions(folder: Path) -> list[Decision]:
     """Until they are fitted for a folder's own weights, it gets stricter ones."""
-    unfitted = msgspec.json.decode(_UNFITTED.read_bytes(), type=dict[str, Decision])
-    return [read_decision(folder, name) or unfitted[name].stricter() for name in DECISIONS]
+    return [read_decision(folder, name) or _shipped_decision(name).stricter() for name in DECISIONS]
+
+
+def _shipped_decision(name: str) -> Decision:
+    decision = read_decision(SHIPPED, name)
+    assert decision is not None
+    return decision
 
 
 class Matcher:

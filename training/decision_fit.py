@@ -24,6 +24,7 @@ COVERED_SHARE = 0.95
 _QUANTILES = np.array([0.005, 0.1, 0.25, 0.4, 0.55, 0.7, 0.85, 0.97])
 _RISK_PENALTY, _SCALE_PENALTY = 1.0, 3.0  # on the ramps' squared weights, which spreads them over the features
 _DEGREES = 8.0  # of Student's t, so that a few large errors do not set the scale
+_BELOW_FLOOR_SHARE = 0.005
 _LEAST_CASES = 20  # of right fits, and of wrong ones
 _STEPS, _HALVINGS = 60, 20
 
@@ -39,7 +40,9 @@ class Case:
     group: str | None  # Each has the same weight in the covariance, and a case with none has no part in it.
 
 
-def fit_decision(cases: Sequence[Case], max_risk: float = 0.05, covered_share: float = COVERED_SHARE) -> Decision:
+def fit_decision(
+    cases: Sequence[Case], max_risk: float = 0.05, covered_share: float = COVERED_SHARE, floored: Sequence[str] = ()
+) -> Decision:
     wrong = sum(case.is_wrong for case in cases)
     if min(wrong, len(cases) - wrong) < _LEAST_CASES:
         raise EdgeposeError(f"of {len(cases)} fits, {wrong} are wrong; a decision needs {_LEAST_CASES} of each kind")
@@ -48,8 +51,11 @@ def fit_decision(cases: Sequence[Case], max_risk: float = 0.05, covered_share: f
     accepted = [case for case in cases if case.group and not case.is_wrong and log_odds(case.features) <= most]
     if len(accepted) < _LEAST_CASES:
         raise EdgeposeError("the right fits cannot be told from the wrong ones; has the network been trained?")
-    usual = {name: round(float(np.median([case.features[name] for case in accepted])), 4) for name in log_odds.curves}
-    return Decision(log_odds, max_risk, *_fit_covariance(accepted, covered_share), usual)
+    usual, floors = (
+        {name: round(float(np.quantile([case.features[name] for case in accepted], share)), 4) for name in names}
+        for names, share in ((log_odds.curves, 0.5), (floored, _BELOW_FLOOR_SHARE))
+    )
+    return Decision(log_odds, max_risk, *_fit_covariance(accepted, covered_share), usual, floors)
 
 
 def write_decisions(folder: Path, decisions: Mapping[str, Decision]) -> None:

@@ -10,14 +10,14 @@ from edgepose.kernels.geometry.camera import Camera
 from edgepose.maps.drive import Drive, is_drive, read_drive, write_drive
 from edgepose.sim.another_day import on_another_day
 from edgepose.sim.districts import make_district
-from edgepose.sim.drives import FIRST_TRAINING_SEED, snapshots, survey_all_round
+from edgepose.sim.drives import FIRST_TRAINING_SEED, drive, snapshots, survey, survey_all_round
 from edgepose.sim.scene import SMOOTH, Look, placed, solid
 from edgepose.sim.street import Street, make_street, make_tunnel
 
 _FIRST_SEED = FIRST_TRAINING_SEED // 2
 _STREET_M, _FRAMES = 30.0, 4
 _FOCALS_PX = (300.0, 380.0, 480.0, 700.0)
-_KINDS = ("district", "slip road", "changed", "stripes", "district", "tunnel", "slip road", "changed")
+_KINDS = ("district", "slip road", "changed", "stripes", "plain", "tunnel", "slip road", "plain")
 
 
 def decision_street(work: Path, number: int) -> Drive:
@@ -27,7 +27,10 @@ def decision_street(work: Path, number: int) -> Drive:
         rng = np.random.default_rng(seed)
         focal = rng.choice(_FOCALS_PX)
         camera, street = Camera(600, 240, focal, focal, 299.5, 120.0), _street(kind, seed, rng)
-        write_drive(folder, survey_all_round(street, seed), camera, snapshots(street, seed, _FRAMES, camera))
+        if kind == "plain":  # With a sharp map and no traffic, its kerbs and lines score well anywhere along it.
+            write_drive(folder, survey(street, seed), camera, drive(street, seed, 2 * _FRAMES, camera))
+        else:
+            write_drive(folder, survey_all_round(street, seed), camera, snapshots(street, seed, _FRAMES, camera))
     return read_drive(folder)
 
 
@@ -36,8 +39,8 @@ def _street(kind: str, seed: int, rng: Generator) -> Street:
         return make_tunnel(_STREET_M)
     if kind == "stripes":
         return _striped(make_street(seed, _STREET_M / 3), rng)
-    if kind == "slip road":
-        return make_street(seed, _STREET_M, slip_road=True)
+    if kind in ("plain", "slip road"):
+        return make_street(seed, _STREET_M, slip_road=kind == "slip road")
     district = make_district(seed, _STREET_M)
     return on_another_day(district, rng) if kind == "changed" else district
 

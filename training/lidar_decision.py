@@ -38,11 +38,11 @@ from edgepose.training.augment import spoil_image
 from edgepose.training.decision_fit import Case, fit_decision, write_decisions
 from edgepose.training.decision_streets import decision_street
 
-IMAGES, STREETS = 900, 32
+IMAGES, STREETS = 600, 32
 
 _MAX_RISK = 0.1  # Half of these fits are from a wrong start, so in service the same evidence is far safer.
 # A rig's calibration is off by about this, which simulated drives lack and training has taken out of real ones.
-_CALIBRATION_SIGMAS = np.array([0.03] * 3 + [np.radians(0.13)] * 3)
+_CALIBRATION_SIGMAS = np.array([0.04] * 3 + [np.radians(0.13)] * 3)
 _WRONG_RAD = np.radians(3.0)
 _REAL_SHARE, _PLAIN_SHARE, _MISCALIBRATED_SHARE, _MAX_FOCAL_ERROR = 0.5, 0.5, 0.1, 0.03
 _TRACKED_SIGMAS = np.array([0.12, 0.12, 0.05, *np.radians([0.3] * 3)])
@@ -95,7 +95,7 @@ def collect(
     for part, share in ((weights[: len(simulated)], 1 - _REAL_SHARE), (weights[len(simulated) :], _REAL_SHARE)):
         part *= share / max(part.sum(), 1)
     check = _first_check(matcher, [drives[i] for i in rng.choice(len(drives), _FIRST_LOOKS, p=weights / weights.sum())])
-    counts, trials = rng.multinomial(images, weights / weights.sum()), []
+    counts, trials = rng.multinomial(images, weights / weights.sum()), list[Trial]()
     task = progress.add_task("Fitting poses", total=images)
     for drive, count in zip(drives, counts, strict=True):
         with LidarMap(drive.map) as lidar_map:
@@ -116,7 +116,7 @@ def decisions_from(trials: Sequence[Trial]) -> dict[str, Decision]:
             for t, offset in zip(trials, offsets, strict=True)
             if t.summary.is_narrow is is_narrow and np.isfinite([*t.summary.features.values()]).all()
         ]
-        decision = fit_decision(cases, _MAX_RISK)
+        decision = fit_decision(cases, _MAX_RISK, floored=["ratio"])
         decisions[name] = replace(decision, usual=decision.usual | {"coarse_score": round(coarse_score, 4)})
     return decisions
 

@@ -25,7 +25,6 @@ _TIE = 0.06  # of a usual score. A rival this near leaves a toss-up, however goo
 _CLEAR_LEAD = 0.5  # of the fit's own score: as good as no rival
 _CONVINCING = 0.1  # of the risk that is accepted
 _WHOLE = 0.93  # of a usual ratio
-_MATCHING = 0.55  # likewise. Localisability means nothing for a view that falls further short.
 _LOCALISABILITY = ("grip", "landmarks", "firmness", "concord")
 _POSITION, _TURN = np.diag([1.0] * 3 + [0] * 3) * 0.04**2, np.diag([0.0] * 3 + [1] * 3) * np.radians(0.1) ** 2
 
@@ -109,8 +108,6 @@ class Check:
 
 def _lacking(decision: Decision, features: dict[str, float]) -> Reason:
     """Would it pass with no rival, or else with a usual localisability as well?"""
-    if not features["ratio"] >= _MATCHING * decision.usual["ratio"]:
-        return Reason.NO_MATCH
     if decision.accepts(alone := features | {"lead": math.inf}):
         return Reason.AMBIGUOUS
     held = {name: max(features[name], decision.usual[name]) for name in _LOCALISABILITY}

@@ -62,3 +62,17 @@ def test_a_manifest_keeps_its_other_decisions_and_refuses_a_curve_that_rises(dec
 def test_without_wrong_fits_there_is_no_decision():
     with pytest.raises(EdgeposeError, match="0 are wrong"):
         fit_decision([case for case in cases(0, 100) if not case.is_wrong])
+
+
+def test_no_good_feature_makes_up_for_one_below_what_right_fits_have():
+    rng = np.random.default_rng(0)
+    wrong = rng.random(600) < 0.4
+    features = [{"score": rng.normal(2 - 2 * each, 0.3), "ratio": rng.normal(1.5, 0.1)} for each in wrong]
+    cases = [
+        Case(each, [np.eye(6)], rng.normal(size=6), bool(w), "all") for each, w in zip(features, wrong, strict=True)
+    ]
+    unseen = {"score": 3.0, "ratio": 0.9}
+    assert fit_decision(cases).accepts(unseen)
+    decision = fit_decision(cases, floored=["ratio"])
+    assert not decision.accepts(unseen)
+    assert decision.accepts({"score": 2.0, "ratio": 1.4})
