@@ -16,21 +16,24 @@ def spoil_image(image: Image, rng: Generator) -> Image:
     elif rng.random() < 0.3:
         image = cv2.addWeighted(image, 1.7, cv2.GaussianBlur(image, (0, 0), 1.0), -0.7, 0)
 
-    saturation = 0.0 if rng.random() < 0.12 else rng.uniform(0.4, 1.5)
-    mix = saturation * (np.eye(3) + rng.normal(0, 0.08, (3, 3))) + (1 - saturation) / 3
-    image = cv2.transform(image, mix)
+    if rng.random() < 0.1:  # a turn during the exposure
+        image = cv2.blur(image, (2 * int(rng.integers(1, 3)) + 1, 1))
+
+    saturation = 0.0 if rng.random() < 0.2 else rng.uniform(0.2, 1.3)
+    mix = saturation * (np.eye(3) + rng.normal(0, rng.choice([0.05, 0.2]), (3, 3))) + (1 - saturation) / 3
+    image = cv2.transform(image, mix + (1 - mix.sum(axis=1, keepdims=True)) / 3)
     gains = np.exp(rng.normal(0, 0.3) + rng.normal(0, 0.06, 3) * (saturation > 0))
     veil = rng.uniform(0, 0.3) * (rng.random() < 0.3)
-    curve = (np.linspace(0, 1, 256)[:, None] ** np.exp(rng.uniform(-0.7, 0.45)) * gains) * (1 - veil) + 0.5 * veil
+    curve = (np.linspace(0, 1, 256)[:, None] ** np.exp(rng.uniform(-0.6, 0.7)) * gains) * (1 - veil) + 0.5 * veil
     image = cv2.LUT(image, (255 * curve).clip(0, 255).astype(np.uint8)[None])
 
-    light = np.ones((height, width), np.float32)
     if rng.random() < 0.3:  # shadows that have nothing to do with the map
         blobs = rng.normal(0, 1, (rng.integers(3, 14), rng.integers(3, 14))).astype(np.float32)
         shade = cv2.resize(blobs, (width, height), interpolation=cv2.INTER_CUBIC) * np.float32(rng.uniform(1, 15))
-        light -= np.float32(rng.uniform(0.2, 0.65)) * shade.clip(0, 1)
-    noise = rng.standard_normal((height, width), np.float32) * np.float32(rng.exponential(1.5))
-    image = (image * light[..., None] + noise[..., None]).clip(0, 255).astype(np.uint8)
+        light = 1 - np.float32(rng.uniform(0.2, 0.65)) * shade.clip(0, 1)
+        image = cv2.multiply(image, cv2.merge([light] * 3), dtype=cv2.CV_8U)
+    noise = (rng.random((height, width), np.float32) - 0.5) * np.float32(rng.exponential(5))
+    image = cv2.add(image, cv2.merge([noise] * 3), dtype=cv2.CV_8U)
 
     if rng.random() < 0.1:
         quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(15, 60))]
@@ -49,6 +52,9 @@ def spoil_points(view: MapView, rng: Generator) -> MapView:
     buffer, shape = view.buffer, view.buffer.shape
     curve = 255 * np.linspace(0, 1, 256) ** np.exp(rng.normal(0, 0.35)) * rng.uniform(0.7, 1.2)
     shades = curve[view.intensity] + rng.standard_normal(shape) * rng.exponential(8)
+    if rng.random() < 0.5:  # beams and sweeps that disagree
+        streaks = rng.standard_normal((shape[0] // rng.integers(1, 4), shape[1] // rng.integers(4, 24)))
+        shades += cv2.resize(streaks, shape[::-1]) * rng.exponential(15)
     buffer = np.where(buffer > 0, buffer - view.intensity + shades.clip(0, 255).astype(np.int32), 0)
     if rng.random() < 0.25:  # a sparser map
         buffer[rng.random(shape) < rng.uniform(0.1, 0.6)] = 0

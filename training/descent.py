@@ -1,5 +1,6 @@
 """Gradient descent on a network, which saves its state and resumes from it."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from pickle import UnpicklingError
@@ -15,6 +16,7 @@ from edgepose.training.weights import load_parameters
 
 Network = TypeVar("Network", bound=torch.nn.Module)
 
+CORES = len(os.sched_getaffinity(0))
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 _WARM_UP_STEPS = 100
 _DECAY_SHARE = 0.9  # of the run, at its end
@@ -41,11 +43,11 @@ class Descent(Generic[Network]):
         rate: float,
         checkpoint: Path,
         start: Start | None = None,
-        mounts: dict[str, Tensor] | None = None,
+        mounts: Tensor | None = None,
     ) -> None:
         """Moves the network to the `DEVICE`. Calibration errors in `mounts` are saved too."""
         self.network, self.step = network.to(DEVICE), 0
-        self._checkpoint, self._mounts = checkpoint, {} if mounts is None else mounts
+        self._checkpoint, self._mounts = checkpoint, torch.zeros(0) if mounts is None else mounts
         weights = [weight for weight in network.parameters() if weight.ndim > 1]
         others = [weight for weight in network.parameters() if weight.ndim <= 1]
         share = start.rate_share if start else 1
@@ -60,7 +62,7 @@ class Descent(Generic[Network]):
                 state = torch.load(checkpoint, DEVICE, weights_only=True)
                 self.step = state["step"]
                 self.network.load_state_dict(state["network"])
-                self._mounts |= state["mounts"]
+                self._mounts.copy_(state["mounts"])
                 for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=True):
                     optimiser.load_state_dict(saved)
 

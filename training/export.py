@@ -10,7 +10,7 @@ import torch
 from onnxruntime import quantization
 
 from edgepose.kernels.arrays import Floats
-from edgepose.kernels.lidar.patches import LEVELS
+from edgepose.kernels.lidar.patches import FINE, LEVELS
 from edgepose.maps.atomic import write_folder
 from edgepose.models.manifest import Encoding
 from edgepose.models.matcher import map_graph
@@ -41,9 +41,15 @@ def export_matcher(network: MatcherNetwork, samples: Samples, folder: Path, trai
     """`samples` set the ranges of the quantised activations."""
     drawn = [samples[number] for number in range(_CALIBRATION_SAMPLES)]
     graphs = [
-        *_export_tower(network.image, {"image": _OUTPUTS}, [sample.image[None] for sample in drawn]),
         *_export_tower(
-            network.map, {map_graph(each): [each.name] for each in LEVELS}, [sample.map[None] for sample in drawn]
+            network.image,
+            {"image": _OUTPUTS, "image-fine": [FINE.name]},
+            [sample.image[None].float().numpy() for sample in drawn],
+        ),
+        *_export_tower(
+            network.map,
+            {map_graph(each): [each.name] for each in LEVELS},
+            [sample.map[None].float().numpy() for sample in drawn],
         ),
     ]
     write_folder(folder, packed_parameters(network) | pack(graphs, training_data, licence))

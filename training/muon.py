@@ -20,7 +20,9 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for weight in group["params"]:
-                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+                if not self.state[weight]:
+                    self.state[weight]["momentum"] = torch.zeros_like(weight)
+                momentum = self.state[weight]["momentum"]
                 momentum.lerp_(weight.grad, 1 - _MOMENTUM)
                 direction = _orthogonalised(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
                 weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(

@@ -11,16 +11,19 @@ from rich.progress import Progress
 from edgepose.maps.atomic import check_writable, write_bytes
 from edgepose.maps.drive import Drive, is_drive, read_drive
 from edgepose.models.manifest import FILE_NAME, licence
-from edgepose.models.matcher import SHIPPED, SHIPPED_SIM
+from edgepose.models.matcher import DECISIONS, SHIPPED, SHIPPED_SIM, matcher_decisions
 from edgepose.training import sources
+from edgepose.training.decision_fit import write_decisions
 from edgepose.training.descent import Start
 from edgepose.training.export import export_matcher
+from edgepose.training.lidar_decision import fit_lidar_decisions
 from edgepose.training.own_data import fingerprint, own_drive
 from edgepose.training.samples import Samples
-from edgepose.training.synthetic import write_training_street
+from edgepose.training.synthetic import write_training_streets
 from edgepose.training.trainer import LOSS_NAMES, Trainer
 
 _REAL_SHARE = 0.35
+_STEPS_THAT_MATTER = 100  # After fewer, the shipped decisions still hold.
 _FURTHER_RATE_SHARE = 0.4
 _REPORT_STEPS = 1000
 _REAL_DATA = "KITTI (Geiger, Lenz, Stiller, Urtasun) and KITTI-360 (Liao, Xie, Geiger)"
@@ -41,6 +44,8 @@ def train_matcher(
 ) -> list[Drive]:
     """Returns the stretches that were held out of the user's own drives."""
     check_writable(out / FILE_NAME)
+    torch.set_num_threads(1)  # One core trains while the others draw samples.
+    cv2.setNumThreads(0)
     own = [
         own_drive(path, work, recipe.stream, lambda items, n, title: progress.track(items, n, description=title))
         for path in recipe.own
@@ -51,9 +56,6 @@ def train_matcher(
         validation = [*real_drives(work, "validation", sources.VALIDATION, progress), *validation]
     groups = [(real, _REAL_SHARE), (_simulated_drives(work, recipe.streets, progress), 1 - _REAL_SHARE)]
 
-    # One core trains while another draws samples.
-    torch.set_num_threads(1)
-    cv2.setNumThreads(0)
     # Each mix of data has its own checkpoint, so that weights from real data never pass for weights without.
     mix = ("" if recipe.real_data else "-sim") + (f"-{fingerprint(recipe.own, recipe.stream)}" if own else "")
     shipped, start = SHIPPED if recipe.real_data else SHIPPED_SIM, None
@@ -65,7 +67,10 @@ def train_matcher(
     _run(trainer, recipe.steps, [*held_out, *validation], progress)
 
     data = f"{recipe.streets} simulated streets" + f", {_REAL_DATA}" * recipe.real_data + ", and own drives" * bool(own)
-    export_matcher(trainer.network.eval(), Samples(groups, seed=2), out, data, licence(recipe.real_data))
+    export_matcher(trainer.network.cpu().eval(), Samples(groups, seed=2), out, data, licence(recipe.real_data))
+    write_decisions(out, dict(zip(DECISIONS, matcher_decisions(shipped), strict=True)))
+    if recipe.steps >= _STEPS_THAT_MATTER:
+        fit_lidar_decisions(out, real, work, progress)
     return held_out
 
 
@@ -96,7 +101,8 @@ def real_drives(work: Path, name: str, converters: Sequence[sources.Converter], 
 
 def _simulated_drives(work: Path, count: int, progress: Progress) -> list[Drive]:
     folders = [work / "sim" / f"street-{number:04d}" for number in range(count)]
-    for number, folder in enumerate(progress.track(folders, description="Simulating streets")):
-        if not is_drive(folder):
-            write_training_street(folder, number)
+    missing = [number for number, folder in enumerate(folders) if not is_drive(folder)]
+    written = write_training_streets({number: folders[number] for number in missing})
+    for _ in progress.track(written, len(missing), description="Simulating streets"):
+        pass
     return [read_drive(folder) for folder in folders]

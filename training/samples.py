@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.random import Generator
+from torch import Tensor
 from torch.utils.data import Dataset
 
-from edgepose.kernels.arrays import Bools, Floats
+from edgepose.kernels.arrays import Floats
 from edgepose.kernels.geometry.camera import Camera
 from edgepose.kernels.geometry.pose import Pose, rotation_from_vector
 from edgepose.kernels.geometry.warp import Warp
@@ -20,27 +23,30 @@ from edgepose.maps.drive import Drive
 from edgepose.maps.store.lidar_map import LidarMap
 from edgepose.training.augment import spoil_image, spoil_points
 
-_IMAGE_SIZE, _MAP_SIZE = (320, 144), (304, 128)
-_FOCAL_PX = (265.0, 580.0)
+_IMAGE_SIZE, _MAP_SIZE = (448, 160), (416, 144)
+_FOCAL_PX = (250.0, 560.0)
 # The view's error: metres right, down and forward, and degrees. Most level errors are large. Otherwise the network
 # learns that a lane line lies where its width and slope fit the view, and fits stay where the map was drawn from.
 # But only a near view keeps the outlines of near things rigid, and those give a pose its last centimetres.
-_ERRORS = ((0.25, 0.1, 0.5, 0.5), (0.6, 0.2, 2.0, 0.7), (1.8, 0.4, 2.5, 2.0), (2.2, 0.9, 2.5, 10.0))
-_ERROR_SHARES = (0.25, 0.25, 0.2, 0.3)
+_ERRORS = ((0.25, 0.1, 0.5, 0.5), (1.4, 0.5, 2.0, 1.0), (2.2, 0.9, 2.5, 10.0))
+_ERROR_SHARES = (0.3, 0.45, 0.25)
 _METRES_PER_PLACE = 2.5  # This much of a drive is drawn as often as a lone frame.
 _MIRROR = np.diag([-1.0, 1, 1])
 
 
-@dataclass(frozen=True)
-class Sample:
-    drive: int
-    mirrored: bool
-    camera: Camera
-    image: Floats
-    visible: Bools
-    view: MapView
-    map: Floats
-    camera_from_view: Pose
+class Sample(NamedTuple):
+    """Or a batch of them, along a further first axis."""
+
+    drive: Tensor
+    mirrored: Tensor
+    is_near: Tensor  # whether the view is drawn from nearly the right pose
+    camera: Tensor  # the focal length and the principal point, in pixels
+    image: Tensor
+    visible: Tensor
+    view_camera: Tensor  # at the image's resolution
+    inverse_depth: Tensor
+    map: Tensor
+    camera_from_view: Tensor  # 3x4
 
 
 class Samples(Dataset[Sample]):
@@ -61,7 +67,8 @@ class Samples(Dataset[Sample]):
         crop = _draw_crop(drive.camera, rng)
         warp = Warp(drive.camera, crop, camera_from_crop)
         map_from_crop = frame.map_from_camera @ Pose(camera_from_crop, np.zeros(3))
-        crop_from_view, view_camera = _draw_view(crop, rng)
+        error = int(rng.choice(len(_ERRORS), p=_ERROR_SHARES))
+        crop_from_view, view_camera = _draw_view(crop, _ERRORS[error], rng)
         with LidarMap(drive.map) as lidar_map:
             view = lidar_map.project(view_camera, map_from_crop @ crop_from_view)
 
@@ -78,7 +85,16 @@ class Samples(Dataset[Sample]):
             from_view = mirror @ from_view @ mirror
         view = close_surfaces(view)
         return Sample(
-            index, mirrored, crop, image_channels(image, visible), visible, view, map_channels(view), from_view
+            torch.tensor(index),
+            torch.tensor(mirrored),
+            torch.tensor(error == 0),
+            _intrinsics(crop),
+            torch.from_numpy(image_channels(image, visible)).half(),
+            torch.from_numpy(visible),
+            _intrinsics(view.camera.scaled(MAP_CELL_PX)),
+            torch.from_numpy(view.inverse_depth),
+            torch.from_numpy(map_channels(view)).half(),
+            torch.from_numpy(from_view.matrix[:3]).float(),
         )
 
 
@@ -104,12 +120,12 @@ def _draw_crop(camera: Camera, rng: Generator) -> Camera:
     return Camera(width, height, focal, focal, width / 2 - middle_x, height / 2 - middle_y)
 
 
-def _draw_view(crop: Camera, rng: Generator) -> tuple[Pose, Camera]:
+def _draw_view(crop: Camera, bounds: Sequence[float], rng: Generator) -> tuple[Pose, Camera]:
     """A wrong pose, and a camera there that sees about what the crop does.
 
     The two are shifted against each other at random, or a cell's place in its crop would give its match away.
     """
-    *metres, degrees = _ERRORS[rng.choice(len(_ERRORS), p=_ERROR_SHARES)]
+    *metres, degrees = bounds
     error = rng.uniform(-1, 1, 6) * [*metres, *[np.radians(degrees)] * 3]
     crop_from_view = Pose.identity().moved(error)
     target = 18 * crop.bearings(np.array([crop.width / 2, crop.height / 2]))
@@ -117,6 +133,10 @@ def _draw_view(crop: Camera, rng: Generator) -> tuple[Pose, Camera]:
     width, height = _MAP_SIZE
     cx, cy = np.array([width / 2 - crop.fx * x / z, height / 2 - crop.fy * y / z]) + rng.uniform(-1, 1, 2) * (26, 20)
     return crop_from_view, Camera(width, height, crop.fx, crop.fy, cx, cy).scaled(1 / MAP_CELL_PX)
+
+
+def _intrinsics(camera: Camera) -> Tensor:
+    return torch.tensor([camera.fx, camera.cx, camera.cy], dtype=torch.float32)
 
 
 def _mirrored(camera: Camera) -> Camera:

@@ -1,5 +1,8 @@
 """Writes simulated streets as drives to train on."""
 
+import os
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +16,12 @@ from edgepose.sim.drives import FIRST_TRAINING_SEED, snapshots, survey_all_round
 _STREET_M, _FRAMES = 48.0, 12
 _FOCALS_PX = (330.0, 380.0, 450.0, 540.0, 700.0)
 _ANOTHER_DAY_SHARE = 0.3
+
+
+def write_training_streets(folders: Mapping[int, Path]) -> Iterable[None]:
+    """Each number's street, on every core: the ray casters release the GIL. Yields as each is done."""
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        yield from pool.map(write_training_street, folders.values(), folders)
 
 
 def write_training_street(folder: Path, number: int) -> None:

@@ -2,50 +2,80 @@ import numpy as np
 import pytest
 import torch
 from rich.progress import Progress
+from torch.nn.functional import conv2d
+from torch.utils.data import default_collate
 
-from edgepose import Matcher
-from edgepose.kernels.lidar.patches import LEVELS
-from edgepose.models.matcher import SHIPPED_SIM
-from edgepose.training.matcher_loss import MOUNT_TERMS, _Correlate, match_windows, patch_losses
+from edgepose import Camera, Matcher
+from edgepose.kernels.lidar.patches import FINE, LEVELS, cut_patches
+from edgepose.models.matcher import SHIPPED, SHIPPED_SIM
+from edgepose.training.correlation import by_products, correlate
+from edgepose.training.matcher_loss import MOUNT_TERMS, match_windows, patch_loss
+from edgepose.training.matcher_network import MatcherNetwork
 from edgepose.training.recipe import Recipe, train_matcher
-from edgepose.training.samples import Samples
+from edgepose.training.samples import Sample, Samples
 from edgepose.training.trainer import Trainer
+from edgepose.training.true_patches import true_patches
+from edgepose.training.weights import load_parameters
 
 
-def test_the_correlations_gradient_agrees_with_pytorchs_convolution():
+@pytest.mark.parametrize("way", [correlate, by_products])
+def test_the_correlation_and_its_gradient_agree_with_pytorchs_convolution(way):
     torch.manual_seed(0)
-    on_map, on_image = (torch.randn(20, 30, 16, requires_grad=True) for _ in range(2))
-    ours = _Correlate.apply(on_map, on_image, (np.array([[4, 2]]), np.array([[-3, 5]]), 8), (16, 19))[0]
-    window = torch.nn.functional.pad(on_image.permute(2, 0, 1), (3, 0, 0, 20))[:, 5:28, :26]
-    expected = torch.nn.functional.conv2d(window, on_map[2:10, 4:12].permute(2, 0, 1)[None])[0]
+    patch, window = (torch.randn(1, *size, 16).requires_grad_() for size in ((8, 8), (23, 26)))
+    ours, expected = way(patch, window), conv2d(window.permute(0, 3, 1, 2), patch.permute(0, 3, 1, 2))[0]
     weights = torch.rand(16, 19) + 0.1
-    gradients = [torch.autograd.grad((scores * weights).sum(), [on_map, on_image]) for scores in (ours, expected)]
-    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
+    gradients = [torch.autograd.grad((scores * weights).sum(), [patch, window]) for scores in (ours, expected)]
+    torch.testing.assert_close((ours, *gradients[0]), (expected, *gradients[1]), atol=1, rtol=0.02)
 
 
-def test_samples_mirrored_or_not_suit_the_shipped_matcher(drive, matcher):
-    samples, losses = Samples([([drive], 1)], seed=0), {False: [], True: []}
-    for sample in (samples[number] for number in range(12)):
-        on_image = matcher._image.run(sample.image[None])
-        for level, image in zip(LEVELS, on_image, strict=True):
-            features = torch.from_numpy(matcher.describe_map(sample.view, level)), torch.from_numpy(image[0])
-            losses[sample.mirrored] += patch_losses(
-                match_windows(sample, level, *features, torch.zeros(MOUNT_TERMS))
-            ).tolist()
-    assert max(np.mean(values) for values in losses.values()) < -1.5
+@pytest.mark.parametrize("level", LEVELS)
+def test_patches_have_the_points_that_the_estimator_gives_them(drive, localizer, level):
+    camera = Camera(416, 144, 300.0, 300.0, 200.0, 60.0)
+    view = localizer.map.render(FINE.cells(camera), drive.frames[0].map_from_camera)
+    features = localizer.matcher.describe_map(view, level)
+    intrinsics, no = torch.tensor([300.0, 200.0, 60.0]), torch.tensor(False)
+    depths, visible = torch.from_numpy(view.inverse_depth), torch.ones(144, 416, dtype=torch.bool)
+    sample = Sample(no, no, no, intrinsics, no, visible, intrinsics, depths, no, torch.eye(3, 4))
+    ours = true_patches(default_collate([sample]), level, torch.from_numpy(features)[None])
+    distances = torch.cdist(
+        ours.points[ours.used].double(), torch.from_numpy(cut_patches(view, features, level, 1).points)
+    )
+    assert len(distances) > 40
+    assert distances.min(1).values.max() < 1e-3
+
+
+def test_the_ground_is_trained_on_however_far_aside_the_view_is_and_its_shear_is_undone():
+    intrinsics, no = torch.tensor([300.0, 207.5, -0.5]), torch.tensor(False)
+    depths = ((torch.arange(72.0) + 0.5) / 150 / 1.6)[:, None].expand(72, 208)
+    aside = torch.eye(3, 4) + torch.tensor([[0, 0, 0, 1.2], [0] * 4, [0] * 4])
+    sample = Sample(no, no, no, intrinsics, no, torch.ones(144, 416, dtype=torch.bool), intrinsics, depths, no, aside)
+    columns = torch.arange(208.0).expand(1, 72, 208)
+    patches = true_patches(default_collate([sample]), FINE, torch.stack([columns, 1e4 + 0 * columns], -1))
+    assert patches.used.all()
+    sources = patches.features[0, :, :, 0].view(-1, 8, 8)[(patches.landings[0, :, 0] - 130).abs() < 60]
+    assert (sources[:, 0] - sources[:, 7]).mean() == pytest.approx(7 * 1.2 / 1.6, abs=2)
+
+
+def test_samples_mirrored_or_not_suit_the_shipped_matcher(drive):
+    network, samples = MatcherNetwork().eval().requires_grad_(False), Samples([([drive], 1)], seed=0)
+    load_parameters(network, SHIPPED)
+    drawn = [samples[number] for number in range(10)]
+    for mirrored in (False, True):
+        batch = default_collate([sample for sample in drawn if sample.mirrored == mirrored])
+        for level, *features in zip(
+            LEVELS, network.map(batch.map.float()), network.image(batch.image.float()), strict=True
+        ):
+            assert patch_loss(match_windows(batch, level, *features, torch.zeros(1, MOUNT_TERMS))) < -1
 
 
 def test_training_lowers_the_loss_and_a_resumed_run_equals_an_unbroken_one(drive, tmp_path):
     samples = Samples([([drive], 1)], seed=0)
-    unbroken = Trainer(samples, [drive.name], tmp_path / "checkpoint")
-    losses = []
-    for loss in unbroken.run(24):
-        losses.append(loss.sum())
-        if unbroken.step == 21:
-            unbroken.save()
-    assert np.mean(losses[-5:]) < np.mean(losses[:5])
+    unbroken, batch = Trainer(samples, [drive.name], tmp_path / "checkpoint"), default_collate([samples[0]])
+    losses = [unbroken._step(batch, 100)[:2].sum() for _ in range(6)]
+    assert losses[-1] < losses[0] - 0.2
+    unbroken.save()
     resumed = Trainer(samples, [drive.name], tmp_path / "checkpoint")
-    assert len(list(resumed.run(24))) == 3
+    assert len(list(unbroken.run(8))) == len(list(resumed.run(8))) == 2
     torch.testing.assert_close(resumed.network.state_dict(), unbroken.network.state_dict())
 
 

@@ -49,8 +49,7 @@ def train(
     with needing_extra("train", "training"):
         from edgepose.training.pair.recipe import PairRecipe, train_pair
         from edgepose.training.recipe import Recipe, train_matcher
-    has_start = real_data or network is Network.MATCHER
-    usual_steps, places = (_ADAPTING if drive and has_start else _FROM_SCRATCH)[network]
+    usual_steps, places = (_ADAPTING if drive else _FROM_SCRATCH)[network]
     with open_drives(validate or []) as drives, progress_bars() as progress:
         if network is Network.PAIR:
             depth_format = DepthFormat(depth_unit, along_ray)
