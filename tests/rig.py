@@ -75,7 +75,7 @@ class Rig(ExitStack):
         self.context = zmq.Context()
         self.callback(self.context.destroy, 0)
         self.sender = self.pusher()
-        listener = threading.Thread(target=self._listen)
+        listener = threading.Thread(target=self._listen, daemon=True)  # or a test that fails early would hang pytest
         listener.start()
         self.callback(listener.join)
         self.callback(self._done.set)
