@@ -21,7 +21,7 @@ from edgepose.training.samples import Samples
 from edgepose.training.weights import packed_parameters
 
 _INPUT, _OUTPUTS = "channels", [level.name for level in LEVELS]
-_CALIBRATION_SAMPLES = 96
+_CALIBRATION_SAMPLES = 64
 _AVERAGED = {"CalibMovingAverage": True, "CalibMovingAverageConstant": 0.05}
 _QUANTISERS: dict[Encoding, dict[str, Any]] = {
     "int8": {

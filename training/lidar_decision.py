@@ -116,7 +116,7 @@ def decisions_from(trials: Sequence[Trial]) -> dict[str, Decision]:
             for t, offset in zip(trials, offsets, strict=True)
             if t.summary.is_narrow is is_narrow and np.isfinite([*t.summary.features.values()]).all()
         ]
-        decision = fit_decision(cases, _MAX_RISK, floored=["ratio"])
+        decision = fit_decision(cases, _MAX_RISK, floored=("ratio", "landmarks"))
         decisions[name] = replace(decision, usual=decision.usual | {"coarse_score": round(coarse_score, 4)})
     return decisions
 

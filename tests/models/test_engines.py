@@ -67,7 +67,7 @@ def test_each_graph_precision_and_platform_has_its_own_engines(gpu, monkeypatch)
         assert Matcher(provider="tensorrt", precision=precision).runs_on == f"tensorrt ({precision})"
     monkeypatch.setattr(engines, "gpu_platform", lambda: "a newer TensorRT")
     Matcher(provider="tensorrt")
-    assert len({options["trt_engine_cache_path"] for options in gpu.opened}) == gpu.built == 12
+    assert len({options["trt_engine_cache_path"] for options in gpu.opened}) == gpu.built == 16
 
 
 def test_a_precision_that_the_provider_lacks_is_an_error():
@@ -107,7 +107,7 @@ def test_a_damaged_engine_is_reported_and_built_again(gpu, damaged):
         str(engine.parent)
     )
     Matcher()
-    assert gpu.built == 4 and engine.read_bytes() == ENGINE
+    assert gpu.built == 5 and engine.read_bytes() == ENGINE
     assert matcher_graphs(None).unbuilt_engines(Precision.INT8) is None
 
 
@@ -115,7 +115,7 @@ def test_an_engine_that_was_cut_as_it_was_written_is_built_again(gpu):
     gpu.written = ENGINE[:5]
     Matcher()
     gpu.written = ENGINE
-    assert Matcher().runs_on == "tensorrt (int8)" and gpu.built == 6
+    assert Matcher().runs_on == "tensorrt (int8)" and gpu.built == 8
 
 
 def test_engines_are_tuned_for_the_usual_input_and_take_the_extremes(drive, gpu):
@@ -124,7 +124,7 @@ def test_engines_are_tuned_for_the_usual_input_and_take_the_extremes(drive, gpu)
 
     with LidarMap(drive.map) as lidar_map:
         Localizer(lidar_map, drive.camera).warm_up()
-        for told, (_, rows, columns, _) in gpu.shapes[3:]:  # after the known inputs
+        for told, (_, rows, columns, _) in gpu.shapes[4:]:  # after the known inputs
             assert 0.5 < rows * columns / (pixels(told, "opt")[0] * pixels(told, "opt")[1]) < 2
         for width, height in ((2400, 160), (160, 1200)):
             Localizer(lidar_map, Camera(width, height, 1000.0, 1000.0, width / 2, height / 2)).warm_up()

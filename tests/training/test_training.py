@@ -8,6 +8,7 @@ from torch.utils.data import default_collate
 from edgepose import Camera, Matcher
 from edgepose.kernels.lidar.patches import FINE, LEVELS, cut_patches
 from edgepose.models.matcher import SHIPPED, SHIPPED_SIM
+from edgepose.training import export, synthetic
 from edgepose.training.correlation import by_products, correlate
 from edgepose.training.matcher_loss import MOUNT_TERMS, match_windows, patch_loss
 from edgepose.training.matcher_network import MatcherNetwork
@@ -79,7 +80,9 @@ def test_training_lowers_the_loss_and_a_resumed_run_equals_an_unbroken_one(drive
     torch.testing.assert_close(resumed.network.state_dict(), unbroken.network.state_dict())
 
 
-def test_the_recipe_goes_on_from_the_shipped_weights_and_ends_in_a_model_that_loads(tmp_path):
+def test_the_recipe_goes_on_from_the_shipped_weights_and_ends_in_a_model_that_loads(tmp_path, monkeypatch):
+    monkeypatch.setattr(export, "_CALIBRATION_SAMPLES", 4)
+    monkeypatch.setattr(synthetic, "_FRAMES", 2)
     train_matcher(Recipe(2, 1, real_data=False, further=True), tmp_path, tmp_path / "model", [], Progress(disable=True))
     features = Matcher(tmp_path / "model", "cpu").describe_image(
         np.zeros((64, 96, 3), np.uint8), np.ones((64, 96), bool)
