@@ -24,7 +24,6 @@ COVERED_SHARE = 0.95
 _QUANTILES = np.array([0.005, 0.1, 0.25, 0.4, 0.55, 0.7, 0.85, 0.97])
 _RISK_PENALTY, _SCALE_PENALTY = 1.0, 3.0  # on the ramps' squared weights, which spreads them over the features
 _DEGREES = 8.0  # of Student's t, so that a few large errors do not set the scale
-_BELOW_FLOOR_SHARE = 0.005
 _LEAST_CASES = 20  # of right fits, and of wrong ones
 _STEPS, _HALVINGS = 60, 20
 
@@ -41,8 +40,12 @@ class Case:
 
 
 def fit_decision(
-    cases: Sequence[Case], max_risk: float = 0.05, covered_share: float = COVERED_SHARE, floored: Sequence[str] = ()
+    cases: Sequence[Case],
+    max_risk: float = 0.05,
+    covered_share: float = COVERED_SHARE,
+    floor_shares: Mapping[str, float] | None = None,
 ) -> Decision:
+    """`floor_shares` are the shares of right fits that may fall below the floors of those features."""
     wrong = sum(case.is_wrong for case in cases)
     if min(wrong, len(cases) - wrong) < _LEAST_CASES:
         raise EdgeposeError(f"of {len(cases)} fits, {wrong} are wrong; a decision needs {_LEAST_CASES} of each kind")
@@ -52,8 +55,8 @@ def fit_decision(
     if len(accepted) < _LEAST_CASES:
         raise EdgeposeError("the right fits cannot be told from the wrong ones; has the network been trained?")
     usual, floors = (
-        {name: round(float(np.quantile([case.features[name] for case in accepted], share)), 4) for name in names}
-        for names, share in ((log_odds.curves, 0.5), (floored, _BELOW_FLOOR_SHARE))
+        {name: round(float(np.quantile([c.features[name] for c in accepted], q)), 4) for name, q in shares.items()}
+        for shares in (dict.fromkeys(log_odds.curves, 0.5), floor_shares or {})
     )
     return Decision(log_odds, max_risk, *_fit_covariance(accepted, covered_share), usual, floors)
 

@@ -43,6 +43,7 @@ IMAGES, STREETS = 600, 32
 _MAX_RISK = 0.1  # Half of these fits are from a wrong start, so in service the same evidence is far safer.
 # A rig's calibration is off by about this, which simulated drives lack and training has taken out of real ones.
 _CALIBRATION_SIGMAS = np.array([0.04] * 3 + [np.radians(0.13)] * 3)
+_FLOOR_SHARES = {"ratio": 0.005, "landmarks": 0.001}  # for the same street further on, and for a tunnel
 _WRONG_RAD = np.radians(3.0)
 _REAL_SHARE, _PLAIN_SHARE, _MISCALIBRATED_SHARE, _MAX_FOCAL_ERROR = 0.5, 0.5, 0.1, 0.03
 _TRACKED_SIGMAS = np.array([0.12, 0.12, 0.05, *np.radians([0.3] * 3)])
@@ -116,7 +117,7 @@ def decisions_from(trials: Sequence[Trial]) -> dict[str, Decision]:
             for t, offset in zip(trials, offsets, strict=True)
             if t.summary.is_narrow is is_narrow and np.isfinite([*t.summary.features.values()]).all()
         ]
-        decision = fit_decision(cases, _MAX_RISK, floored=("ratio", "landmarks"))
+        decision = fit_decision(cases, _MAX_RISK, floor_shares=_FLOOR_SHARES)
         decisions[name] = replace(decision, usual=decision.usual | {"coarse_score": round(coarse_score, 4)})
     return decisions
 

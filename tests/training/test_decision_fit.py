@@ -73,6 +73,6 @@ def test_no_good_feature_makes_up_for_one_below_what_right_fits_have():
     ]
     unseen = {"score": 3.0, "ratio": 0.9}
     assert fit_decision(cases).accepts(unseen)
-    decision = fit_decision(cases, floored=["ratio"])
+    decision = fit_decision(cases, floor_shares={"ratio": 0.005})
     assert not decision.accepts(unseen)
     assert decision.accepts({"score": 2.0, "ratio": 1.4})
