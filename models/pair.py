@@ -14,6 +14,7 @@ from edgepose.models.provider import Precision, Provider
 from edgepose.models.session import Part
 
 SHIPPED = Path(__file__).parent / "weights" / "pair"
+SHIPPED_SIM = SHIPPED.with_name("pair-sim")
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class Proposal:
 
 
 def pair_folder(given: str | PathLike[str] | None) -> Path:
-    return Path(given or SHIPPED)
+    folder = Path(given or SHIPPED)
+    return SHIPPED_SIM if folder.name == "@sim" else folder
 
 
 def pair_graphs(given: str | PathLike[str] | None) -> Network:
@@ -40,7 +42,10 @@ class PairNetwork:
         provider: Provider | str = Provider.AUTO,
         precision: Precision | str | None = None,
     ) -> None:
-        """From a model folder, or with the shipped weights. It needs `edgepose models fetch` to have run."""
+        """From a model folder, or with the shipped weights. `@sim` names those from simulation alone.
+
+        It needs `edgepose models fetch` to have run.
+        """
         backbone, self._session = pair_graphs(folder).open(provider, precision)
         self.folder, self.backbone = pair_folder(folder), Backbone(backbone)
 

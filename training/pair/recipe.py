@@ -18,7 +18,7 @@ from edgepose.maps.atomic import check_writable, write_folder
 from edgepose.maps.readers.depth_files import DepthFormat
 from edgepose.models.manifest import FILE_NAME, licence
 from edgepose.models.packing import pack
-from edgepose.models.pair import SHIPPED
+from edgepose.models.pair import SHIPPED, SHIPPED_SIM
 from edgepose.models.rotation_form import RotationForm
 from edgepose.sim.drives import FIRST_TRAINING_SEED
 from edgepose.training.descent import DEVICE, Descent, Start, quick_precision
@@ -42,6 +42,7 @@ _VALIDATION_SEED, _VALIDATION_SHARE, _MOST_VALIDATION_PLACES = 500_000, 0.05, 12
 class PairRecipe:
     steps: int
     cabins: int
+    real_data: bool = False  # whether adapting may start from the non-commercial weights
     form: RotationForm = RotationForm.QUATERNION
     own: Sequence[Path] = ()  # The shipped weights are adapted to these.
     depth_format: DepthFormat = field(default_factory=DepthFormat)
@@ -57,22 +58,21 @@ def train_pair(recipe: PairRecipe, work: Path, out: Path, progress: Progress) ->
     torch.manual_seed(0)
     folder = work / "pair"
     own = [_own_places(folder, path, recipe.depth_format) for path in recipe.own]
-    mix = f"-{fingerprint(recipe.own, recipe.depth_format)}" if own else ""
+    saw_real_data = recipe.real_data and bool(own)
+    mix = f"-{fingerprint(recipe.own, recipe.depth_format)}{'-real' * saw_real_data}" if own else ""
     with closing(Store(folder)) as store:
         groups, validation = _simulated_groups(store, recipe.cabins)
         if own:
             groups["own cabins"] = Group(1.5, [training for training, _ in own])
             validation["held out"] = Group(1, [held_out for _, held_out in own])
         checkpoint = folder / f"checkpoint-{recipe.form.value}{mix}.pt"
-        descent = Descent(PairNetwork(recipe.form), 0.01, checkpoint, Start(SHIPPED) if own else None)
+        start = Start(SHIPPED if saw_real_data else SHIPPED_SIM) if own else None
+        descent = Descent(PairNetwork(recipe.form), 0.01, checkpoint, start)
         _Run(descent, list(groups.values()), validation, progress).train(recipe.steps, deadline)
     counts = ", ".join(f"{group.places} {name}" for name, group in groups.items() if name in _SIMULATED)
-    write_model(descent.network, f"Simulated: {counts}" + ". The shipped weights, and own cabins" * bool(own), out)
-
-
-def write_model(network: PairNetwork, training_data: str, out: Path) -> None:
-    network = deepcopy(network).cpu().eval()
-    write_folder(out, packed_parameters(network) | pack(export_pair(network), training_data, licence(False)))
+    data = f"Simulated: {counts}" + (f". The weights `{start.model.name}`, and own cabins" if start else "")
+    network = deepcopy(descent.network).cpu().eval()
+    write_folder(out, packed_parameters(network) | pack(export_pair(network), data, licence(saw_real_data)))
 
 
 def _simulated_groups(store: Store, cabins: int) -> tuple[dict[str, Group], dict[str, Group]]:

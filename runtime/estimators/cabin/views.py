@@ -58,10 +58,10 @@ class Views:
         return CabinReference(self.camera, self.anchor.keyframe, tuple(each.keyframe for each in self.sources[1:]))
 
     def would_gain_by(self, placed: Alignment) -> bool:
-        """Not by a picture that a rolling shutter has bent. One that is not convincing is taken at half the spacing,
-        because the next would be out of reach."""
+        """Not by a picture that a rolling shutter may have bent. One that is not convincing is taken at half the
+        spacing, because the next would be out of reach."""
         least = 1 if is_convincing(placed) else 0.5
-        return placed.is_accepted and not placed.is_rolling and spacing(self._tried, placed) > least
+        return placed.is_accepted and not placed.may_be_bent and spacing(self._tried, placed) > least
 
     def without_growth_at(self, pose: Pose) -> "Views":
         """A view from there was of no use, and need not be tried again."""

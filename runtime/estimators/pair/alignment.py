@@ -43,6 +43,11 @@ class Alignment:
         """Whether the camera was found to turn during the readout."""
         return self.fit.free is ROLLING_SHUTTER
 
+    @property
+    def may_be_bent(self) -> bool:
+        """Whether a turn during the readout was found, or would be if it were fitted."""
+        return self.is_rolling or math.hypot(*self.fit.released[6:9]) > _LEAST_READOUT_RAD
+
     @cached_property
     def inliers(self) -> Bools:
         return self.fit.chi_squares < INLIER

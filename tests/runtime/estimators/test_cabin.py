@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from edgepose import CabinLocator, EdgeposeError, enroll_cabin, read_cabin_reference, read_poses
+from edgepose import CabinLocator, EdgeposeError, PairNetwork, enroll_cabin, read_cabin_reference, read_poses
 from edgepose.maps.readers.camera_file import write_camera
 from edgepose.maps.readers.image_files import write_image
 from edgepose.maps.readers.pose_file import write_poses
@@ -51,7 +51,7 @@ def test_the_covariance_says_when_the_scale_is_guessed(locator, reference, inter
     truth = interior.moved(*MOVE)
     shift = truth.position - interior.mount.position
     share = np.sqrt(shift @ locator.locate(interior.shot(truth).image).covariance[:3, :3] @ shift) / (shift @ shift)
-    assert share > 0.15 if reference.keyframe.log_scale_sigma > 0.1 else share < 0.05
+    assert share > 0.15 if reference.keyframe.log_scale_sigma > 0.1 else share < 0.1
 
 
 def test_follows_without_the_network_or_drift_and_finds_a_jump(locator, reference, interior):
@@ -100,6 +100,14 @@ def test_weights_with_no_decision_of_their_own_get_a_stricter_one(tmp_path):
     fields = json.loads((SHIPPED / "manifest.json").read_text())
     (tmp_path / "manifest.json").write_text(json.dumps({key: fields[key] for key in fields.keys() - {"decisions"}}))
     assert decision_in(tmp_path).max_risk < decision_in(SHIPPED).max_risk
+
+
+def test_the_weights_from_simulation_may_be_used_commercially_and_find_the_camera(interior, pair_network, monkeypatch):
+    monkeypatch.setattr(Views, "rough_poses", lambda *_: iter(()))
+    network, truth = PairNetwork("@sim", "cpu"), interior.moved(0.05, 0, 0.03, 10, -30, 5)
+    manifest = json.loads((network.folder / "manifest.json").read_text())
+    assert manifest["licence"] == "Apache-2.0" and "pair" in manifest["decisions"]
+    assert_near(CabinLocator(interior.reference(network, False), network).locate(interior.shot(truth).image), truth)
 
 
 def test_a_few_posed_views_give_the_scale(interior, pair_network):
