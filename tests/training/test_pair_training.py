@@ -35,7 +35,9 @@ def test_each_form_is_the_rotation_that_scipy_gives(form):
 
 def test_a_short_run_resumes_and_exports_a_symmetric_model_that_loads(pair_network, tmp_path):
     for steps in (1, 2):
-        recipe.train_pair(recipe.PairRecipe(steps, 1, True, RotationForm.MATRIX), tmp_path, tmp_path / "out", Progress())
+        recipe.train_pair(
+            recipe.PairRecipe(steps, 1, True, RotationForm.MATRIX), tmp_path, tmp_path / "out", Progress()
+        )
     assert torch.load(tmp_path / "pair" / "checkpoint-matrix.pt")["step"] == 2
 
     assert "Apache" in (tmp_path / "out" / "manifest.json").read_text()

@@ -14,6 +14,7 @@ from edgepose.runtime.estimators.cabin.enrolment import Length
 from edgepose.runtime.tools.cli.cabin import enroll
 from edgepose.sim.cabin_camera import CAMERA
 from edgepose.sim.interior import AnyInterior
+from tests.benchmarks.real_cabin import RealCabin
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +67,14 @@ def test_posed_views_mend_a_wrong_focal_length_and_leave_a_right_one(carried, pa
     truth = interior.moved(0.05, 0, 0, 0, 35, 0)
     estimate = CabinLocator(reference, pair_network).locate(interior.shot(truth).image)
     assert estimate.pose.distance_to(truth)[1] < np.radians(0.5)
+
+
+def test_a_real_cabin_grows_from_one_image_though_no_fit_is_convincing(real_data, pair_network):
+    cabin = RealCabin.read(real_data)
+    locator = CabinLocator(enroll_cabin(cabin.camera, cabin.reference, network=pair_network), pair_network)
+    found = [(locator.locate(image).pose, truth) for image, truth in cabin.frames[28:58]]
+    turns = [pose.distance_to(truth)[1] for pose, truth in found if pose]
+    assert len(locator.reference.grown) >= 3 and len(turns) >= 24 and max(turns) < np.radians(5)
 
 
 def test_what_is_carried_with_the_camera_is_not_learnt(carried, pair_network):

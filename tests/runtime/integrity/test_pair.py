@@ -70,6 +70,14 @@ def test_an_unsure_scale_widens_the_position_along_the_baseline():
     assert added == pytest.approx(np.diag([0.05**2, 0, 0, 0, 0, 0]))
 
 
+def test_guessed_ranges_widen_what_a_readout_that_was_not_fitted_could_change():
+    def added(share):
+        still = replace(FIT, guessed_share=share)
+        return (covariance_of(replace(still, readout_step=0.01 * np.eye(6)[4])) - covariance_of(still))[4, 4]
+
+    assert added(0) == pytest.approx(0.01**2) and added(1) > 4 * added(0)
+
+
 def test_the_decision_loads_no_estimator_and_neither_numba_nor_opencv():
     code = "import sys, edgepose.runtime.integrity.pair; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
