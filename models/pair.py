@@ -15,6 +15,7 @@ from edgepose.models.session import Part
 
 SHIPPED = Path(__file__).parent / "weights" / "pair"
 SHIPPED_SIM = SHIPPED.with_name("pair-sim")
+FOR_A_CABIN = SHIPPED_SIM  # These know dark cabins better, and the others real rooms and streets.
 
 
 @dataclass(frozen=True)

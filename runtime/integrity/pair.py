@@ -98,7 +98,6 @@ def covariance_parts(fit: FitSummary) -> list[Floats]:
         log_scale_sigma * np.append(fit.baseline_m, np.zeros(3)),
         math.hypot(*fit.baseline_m) / fit.range_m,
     )
-    # Guessed ranges bend to hide a turn during the readout, so the fit then sees only a part of what that would change.
     return [
         fit.covariance,
         np.outer(unscaled, unscaled),
@@ -107,8 +106,14 @@ def covariance_parts(fit: FitSummary) -> list[Floats]:
         (0.1 * parallax * guessed_share) ** 2 * even,
         (0.01 * parallax) ** 2 * even,
         ((0.1 + 0.15 * guessed_share) * fit.readout_rad) ** 2 * even,
-        (1 + 2 * guessed_share) ** 2 * np.outer(fit.readout_step, fit.readout_step),
+        np.outer(fit.readout_step, fit.readout_step),
     ]
+
+
+def hidden_readout(fit: FitSummary) -> Floats:
+    """More covariance for a camera that may be in a crash. Guessed ranges bend to hide a fast turn during the readout,
+    so the fit sees only about a third of what that would change."""
+    return 8 * fit.guessed_share**2 * np.outer(fit.readout_step, fit.readout_step)
 
 
 def reason_to_refuse(

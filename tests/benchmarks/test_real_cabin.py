@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from edgepose import CabinLocator, enroll_cabin
+from edgepose import CabinLocator, PairNetwork, enroll_cabin
+from edgepose.models.pair import FOR_A_CABIN
 from tests.benchmarks.real_cabin import RealCabin
 from tests.benchmarks.tally import Tally
 
@@ -16,14 +17,16 @@ FRAMES = {
 }
 
 
+@pytest.mark.usefixtures("pair_network")
 @pytest.mark.parametrize("with_views", [False, True], ids=["one image", "views"])
 @pytest.mark.parametrize("frames", FRAMES)
-def test_real_cabin(benchmark, real_data, pair_network, frames, with_views):
+def test_real_cabin(benchmark, real_data, frames, with_views):
     """The 23 posed views are every twelfth frame, unbent, and are not located."""
+    network = PairNetwork(FOR_A_CABIN, "cpu")
     filmed = RealCabin.read(real_data)
     cabin = FRAMES[frames](filmed)
     posed = (filmed if "readout" in frames else cabin).frames[6::12] if with_views else []
-    locator = CabinLocator(enroll_cabin(cabin.camera, cabin.reference, views=posed, network=pair_network), pair_network)
+    locator = CabinLocator(enroll_cabin(cabin.camera, cabin.reference, views=posed, network=network), network)
     numbers, tally, covered = [n for n in range(len(cabin.frames)) if not posed or n % 12 != 6], Tally(0.25), []
 
     def locate(image, truth):

@@ -12,7 +12,7 @@ from edgepose.kernels.geometry.pose import Pose
 from edgepose.kernels.pair.landmarks import Landmarks
 from edgepose.maps.store.cabin_reference import CabinReference
 from edgepose.maps.store.keyframe import Keyframe
-from edgepose.models.pair import PairNetwork
+from edgepose.models.pair import FOR_A_CABIN, PairNetwork
 from edgepose.runtime.estimators.cabin.growth import SHARED_ERRORS, Growth, Node
 from edgepose.runtime.estimators.cabin.pose_search import PoseSearch
 from edgepose.runtime.estimators.cabin.views import spacing
@@ -52,7 +52,7 @@ def enroll_cabin(
     its `vehicle_from_camera`; or else from a `length`, which needs a `video`; or else from the network.
 
     The reference grows by the views, and by the frames of the video, which need no poses."""
-    network = network or PairNetwork()
+    network = network or PairNetwork(FOR_A_CABIN)
     picture = Picture(camera, image, network)
     keyframe = make_keyframe(picture, vehicle_from_camera or Pose.identity(), network, range_m)
     if not is_usable(picture, keyframe):

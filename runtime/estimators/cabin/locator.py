@@ -9,7 +9,7 @@ import numpy as np
 from edgepose.kernels.arrays import Image
 from edgepose.kernels.geometry.pose import Pose
 from edgepose.maps.store.cabin_reference import CabinReference
-from edgepose.models.pair import PairNetwork
+from edgepose.models.pair import FOR_A_CABIN, PairNetwork
 from edgepose.runtime.estimators.bridge.chain import PoseNode, View
 from edgepose.runtime.estimators.bridge.trail import Trail
 from edgepose.runtime.estimators.cabin.growth import Growth
@@ -45,7 +45,7 @@ class CabinLocator:
 
         A frame waits until the reference has grown by the last, so that a run can be repeated. A `live` one does not.
         """
-        self.camera, self.network = reference.camera, network or PairNetwork()
+        self.camera, self.network = reference.camera, network or PairNetwork(FOR_A_CABIN)
         self.runs_on, self._watch = self.network.runs_on, Stopwatch()
         self._growth = Growth(self.camera, (reference.keyframe, *reference.grown), self.network)
         self._search = PoseSearch(optics_of(self.camera).camera)
@@ -64,7 +64,7 @@ class CabinLocator:
     def reset(self) -> None:
         """The next frame starts from scratch."""
         self._last: Pose | None = None
-        self._step, self._away = np.zeros(6), False
+        self._step, self._away, self._is_calm = np.zeros(6), False, False
         self._trail.restart(None)
 
     def locate(self, image: Image, search: bool = True) -> Estimate:
@@ -109,11 +109,13 @@ class CabinLocator:
         elif views.covisibility(picture, bridged.pose) > _GLIMPSE:
             attempt.converge(views.near(picture, bridged.pose), bridged.pose, _FOLLOWING_ROUNDS, NARROW_SEARCH)
 
-        estimate = attempt.verified(CABIN_MAX_SIGMA_M)
+        estimate = attempt.verified(CABIN_MAX_SIGMA_M, may_crash=True)
         assert isinstance(estimate.evidence, PairEvidence)
         estimate = replace(estimate, evidence=replace(estimate.evidence, keyframes=len(views.sources)))
+        # One frame can hide a turn during its readout, but hardly two in a row. A bent keyframe would mislead for good.
+        was_calm, self._is_calm = self._is_calm, bool(attempt.found and attempt.best and not attempt.best.is_rolling)
         if attempt.found and attempt.best:
-            if self._grows and not self._growing and views.would_gain_by(attempt.best):
+            if self._grows and was_calm and not self._growing and views.would_gain_by(attempt.best):
                 picture.keep()
                 self._growing = self._grower.submit(self._grown_by, attempt.best)
             if self._bridge and estimate.pose and estimate.covariance is not None:

@@ -20,7 +20,6 @@ from edgepose.runtime.estimators.pair.engine import NARROW_SEARCH, Attempt, is_c
 from edgepose.runtime.estimators.pair.matching import QUARTER_SIZE
 from edgepose.runtime.estimators.pair.picture import Picture, optics_of
 from edgepose.runtime.estimators.pair.source import Source
-from edgepose.runtime.integrity.pair import is_firm
 
 _APART_PARALLAX = 0.09  # of the landmarks' range
 _APART_WIDTH = 0.2  # of the picture, as a turn
@@ -59,11 +58,10 @@ class Views:
         return CabinReference(self.camera, self.anchor.keyframe, tuple(each.keyframe for each in self.sources[1:]))
 
     def would_gain_by(self, placed: Alignment) -> bool:
-        """Not by a picture that a rolling shutter has bent, nor one whose rotation is in doubt. One that is not
-        convincing is taken at half the spacing, because the next would be out of reach."""
+        """Not by a picture that a rolling shutter has bent. One that is not convincing is taken at half the spacing,
+        because the next would be out of reach."""
         least = 1 if is_convincing(placed) else 0.5
-        is_sound = placed.is_accepted and not placed.is_rolling
-        return is_sound and spacing(self._tried, placed) > least and is_firm(placed.covariance, np.inf)
+        return placed.is_accepted and not placed.is_rolling and spacing(self._tried, placed) > least
 
     def without_growth_at(self, pose: Pose) -> "Views":
         """A view from there was of no use, and need not be tried again."""

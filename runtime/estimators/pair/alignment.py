@@ -15,7 +15,7 @@ from edgepose.runtime.estimators.pair.matching import Matches, MatchPass, find_l
 from edgepose.runtime.estimators.pair.picture import Picture
 from edgepose.runtime.estimators.pair.source import Source
 from edgepose.runtime.estimators.pair.support import log_likelihoods, weigh
-from edgepose.runtime.integrity.pair import FILLED_LOG_RANGE_SIGMA, FitSummary, Support, covariance_parts, features_of
+from edgepose.runtime.integrity.pair import FILLED_LOG_RANGE_SIGMA, FitSummary, Support, features_of
 
 _ANNEALING, _REFINING, _SETTLING = np.array([6.0, 4, 2.5, 1.5, 1, 1, 1]), np.array([3, 1.7, 1, 1, 1]), np.ones(4)
 _NOISE_SCALES = np.array([1, 1.4, 2, 2.8])  # Sliding highlights or a poor calibration add to the matches' own errors.
@@ -96,10 +96,6 @@ class Alignment:
     @cached_property
     def risk(self) -> float:
         return self.matches.picture.decision.risk(self.features)
-
-    @cached_property
-    def covariance(self) -> Floats:
-        return self.matches.picture.decision.covariance(self.features, covariance_parts(self.summary))
 
     @property
     def is_accepted(self) -> bool:

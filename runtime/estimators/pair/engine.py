@@ -109,8 +109,9 @@ class Attempt:
             together = fit_matches(joined(matches), best.fit.state)
             self.best = together if together.is_accepted else best
 
-    def verified(self, max_sigma_m: float) -> Estimate:
-        return verify(self.best, self._supported, PairEvidence(self.rounds, self._asked_network), max_sigma_m)
+    def verified(self, max_sigma_m: float, may_crash: bool = False) -> Estimate:
+        work = PairEvidence(self.rounds, self._asked_network)
+        return verify(self.best, self._supported, work, max_sigma_m, may_crash)
 
 
 def is_convincing(alignment: Alignment) -> bool:

@@ -60,7 +60,7 @@ def enroll(
     from edgepose.maps.readers.pose_file import read_one_pose
     from edgepose.maps.readers.posed_images import list_posed_images
     from edgepose.maps.readers.video_frames import video_frames
-    from edgepose.models.pair import PairNetwork
+    from edgepose.models.pair import FOR_A_CABIN, PairNetwork
     from edgepose.runtime.estimators.cabin.enrolment import enroll_cabin
     from edgepose.runtime.tools.cli.output import to_json
 
@@ -85,7 +85,7 @@ def enroll(
     size = calibration.width, calibration.height
     posed = [(read_image(each.image, size), each.map_from_camera) for each in others]
     range_m = read_range(depth, calibration, DepthFormat(depth_unit, along_ray)) if depth else None
-    network = PairNetwork(model, provider)
+    network = PairNetwork(model or FOR_A_CABIN, provider)
     with blame(first, EdgeposeError):
         reference = enroll_cabin(calibration, picture, mount, range_m, posed, network, frames, known)
     reference.save(out)
@@ -126,7 +126,7 @@ def locate(
     """Find each image's pose in the vehicle."""
     from edgepose.maps.readers.recordings.recording import Shot
     from edgepose.maps.store.cabin_reference import read_cabin_reference
-    from edgepose.models.pair import PairNetwork
+    from edgepose.models.pair import FOR_A_CABIN, PairNetwork
     from edgepose.runtime.estimators.cabin.locator import CabinLocator
     from edgepose.runtime.estimators.start_up import warmed
     from edgepose.runtime.replay.run_footage import open_recording
@@ -136,7 +136,7 @@ def locate(
 
     stored, recording = read_cabin_reference(reference), open_recording(images, stream)
     check_outputs([out, details], [reference, *files_of(recording)])
-    locator = warmed(CabinLocator(stored, PairNetwork(model, provider, precision), track))
+    locator = warmed(CabinLocator(stored, PairNetwork(model or FOR_A_CABIN, provider, precision), track))
 
     def shots() -> Iterator[Shot]:
         """The reference grows between frames, as it does beside them in the service."""

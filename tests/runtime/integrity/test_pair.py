@@ -6,7 +6,14 @@ import numpy as np
 import pytest
 
 from edgepose.models.decision import Additive, Curve, Decision
-from edgepose.runtime.integrity.pair import FitSummary, Support, covariance_parts, features_of, reason_to_refuse
+from edgepose.runtime.integrity.pair import (
+    FitSummary,
+    Support,
+    covariance_parts,
+    features_of,
+    hidden_readout,
+    reason_to_refuse,
+)
 from edgepose.runtime.integrity.status import Reason
 
 FIT = FitSummary(
@@ -70,12 +77,9 @@ def test_an_unsure_scale_widens_the_position_along_the_baseline():
     assert added == pytest.approx(np.diag([0.05**2, 0, 0, 0, 0, 0]))
 
 
-def test_guessed_ranges_widen_what_a_readout_that_was_not_fitted_could_change():
-    def added(share):
-        still = replace(FIT, guessed_share=share)
-        return (covariance_of(replace(still, readout_step=0.01 * np.eye(6)[4])) - covariance_of(still))[4, 4]
-
-    assert added(0) == pytest.approx(0.01**2) and added(1) > 4 * added(0)
+def test_only_guessed_ranges_hide_a_readout():
+    fit = replace(FIT, readout_step=0.01 * np.eye(6)[4])
+    assert not hidden_readout(fit).any() and hidden_readout(replace(fit, guessed_share=1))[4, 4] > 4 * 0.01**2
 
 
 def test_the_decision_loads_no_estimator_and_neither_numba_nor_opencv():
