@@ -45,8 +45,10 @@ class CameraCheck:
     def relearn(self) -> None:
         self._outvoted_frames, self._frames_to_relearn = 0, _RELEARNT_FRAMES
 
-    def refused(self, stamp: float, reason: Reason | None, others_see: bool) -> None:
-        if reason not in (Reason.BLANK_IMAGE, Reason.NO_MATCH):
+    def refused(self, stamp: float, reason: Reason | None, others_see: bool, ratio: float = 0.0) -> None:
+        """`ratio` is the fit's observed over expected log-likelihood. Over a half, it is nearer to a right fit than to
+        chance, so the camera does see the street, and the map may only be thin there."""
+        if reason not in (Reason.BLANK_IMAGE, Reason.NO_MATCH) or ratio > 0.5:
             self._saw_the_map(is_useful=False)
             return
         self.usefulness = max(_MEMORY * self.usefulness, _LEAST_USE)

@@ -10,6 +10,7 @@ from edgepose.kernels.arrays import Floats
 from edgepose.kernels.geometry.pose import Sigmas
 from edgepose.runtime.estimators.lidar.basins import CONFIRM_BASIN
 from edgepose.runtime.estimators.request import Origin, Request, Result, Start
+from edgepose.runtime.integrity.estimate import Evidence
 from edgepose.runtime.integrity.lidar import MAX_JUMP_M
 from edgepose.runtime.integrity.sensors import IMU
 from edgepose.runtime.integrity.status import Reason
@@ -176,7 +177,9 @@ class Judge:
         if expected and belief.vehicle.is_rig and self._holds(camera, request, result, expected):
             belief.cameras[camera].agreed()
         else:
-            belief.cameras[camera].refused(stamp, reason, others_see)
+            evidence = result.estimate.evidence
+            ratio = evidence.kept_promise if isinstance(evidence, Evidence) else 0.0
+            belief.cameras[camera].refused(stamp, reason, others_see, ratio)
         if expected and result.optics and request.optics:  # A wrong focal length may be why it was refused.
             belief.calibrator.lenses[camera] = belief.calibrator.lenses[camera].taught(
                 unbiased(result.optics, request.optics), expected.pose.position
