@@ -2,6 +2,7 @@
 
 from edgepose.kernels.arrays import Image
 from edgepose.maps.store.cabin_reference import read_cabin_reference
+from edgepose.models.pair import FOR_A_CABIN
 from edgepose.runtime.estimators.cabin.locator import CabinLocator
 from edgepose.runtime.estimators.request import Request, Result
 from edgepose.runtime.integrity.estimate import PairEvidence
@@ -18,7 +19,7 @@ class CabinAdapter:
         with under_key("cabin.reference"):
             reference = read_cabin_reference(table.reference)
         with under_key("cabin.model" if table.model else "cabin"):
-            network = pair_network(table.model, networks)
+            network = pair_network(table.model or FOR_A_CABIN, networks)
             self._locator = CabinLocator(reference, network, bridge=True, live=True)
         self._locator.warm_up()
         self.runs_on = self._locator.network.runs_on

@@ -10,7 +10,7 @@ from edgepose.errors import blame
 from edgepose.models.manifest import FILE_NAME, Manifest
 from edgepose.models.matcher import matcher_graphs
 from edgepose.models.network import Network
-from edgepose.models.pair import PairNetwork, pair_graphs
+from edgepose.models.pair import FOR_A_CABIN, PairNetwork, pair_graphs
 from edgepose.runtime.service.config import CABIN, LIDAR, Config, Networks
 
 
@@ -21,7 +21,7 @@ def pair_network(folder: Path | None, networks: Networks) -> PairNetwork:
 
 def pair_folders(config: Config) -> dict[str, Path | None]:
     """Of each camera that needs the pair network. None is the shipped one."""
-    folders = {CABIN: config.cabin.model} if config.cabin else {}
+    folders = dict[str, Path | None]({CABIN: config.cabin.model or FOR_A_CABIN} if config.cabin else {})
     return folders | ({LIDAR: config.lidar.keyframes_model} if config.lidar and config.lidar.keyframes else {})
 
 

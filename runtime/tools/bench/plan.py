@@ -11,7 +11,7 @@ from edgepose.errors import EdgeposeError, needing_extra
 from edgepose.maps.drive import Drive
 from edgepose.models.backbone import has_backbone
 from edgepose.models.matcher import Matcher
-from edgepose.models.pair import PairNetwork
+from edgepose.models.pair import FOR_A_CABIN, PairNetwork
 from edgepose.models.provider import PRECISIONS, Precision, Provider
 from edgepose.models.session import installed_providers
 from edgepose.runtime.service.config import Networks
@@ -97,7 +97,8 @@ def _make_scenes(
     if street and Part.RELOC in parts:
         places = scenes.places_of(street, folder / "keyframes", PairNetwork(), progress)
     if parts & {Part.CABIN, Part.BRIDGE}:
-        cabin = scenes.simulated_cabin(folder / "cabin", plan.seed, plan.frames, plan.width, PairNetwork(), progress)
+        network = PairNetwork(FOR_A_CABIN)
+        cabin = scenes.simulated_cabin(folder / "cabin", plan.seed, plan.frames, plan.width, network, progress)
     if Part.RIG in parts:
         rig = own_rig or simulated_rig(folder / "rig", plan.seed, plan.frames)
     return Scenes(street, places, cabin, rig)

@@ -14,7 +14,7 @@ from edgepose.maps.store.cabin_reference import read_cabin_reference
 from edgepose.maps.store.keyframe_file import Keyframes
 from edgepose.maps.store.lidar_map import LidarMap
 from edgepose.models.matcher import Matcher
-from edgepose.models.pair import PairNetwork
+from edgepose.models.pair import FOR_A_CABIN, PairNetwork
 from edgepose.runtime.estimators.bridge.pairing import relate
 from edgepose.runtime.estimators.cabin.locator import CabinLocator
 from edgepose.runtime.estimators.lidar.localizer import Localizer
@@ -48,7 +48,8 @@ def load_localizer(street: Drive, networks: Networks) -> Localizer:
 
 
 def load_locator(cabin: Cabin, networks: Networks) -> CabinLocator:
-    return CabinLocator(read_cabin_reference(cabin.reference), PairNetwork(None, networks.provider, networks.precision))
+    network = PairNetwork(FOR_A_CABIN, networks.provider, networks.precision)
+    return CabinLocator(read_cabin_reference(cabin.reference), network)
 
 
 def load_relocalizer(places: Places, networks: Networks) -> Relocalizer:
