@@ -42,13 +42,13 @@ def make_room(seed: int) -> Room:
         pieces, y = [placed(wall, (-away, 0, 0), 0)], -along
         while y < along - 0.4:
             width = rng.uniform(0.25, 0.8)
-            low = rng.choice([_cupboard, _cupboard, _shelves, _table, _table, _sofa, _door, _pictures])  # type: ignore[arg-type]
+            low = rng.choice([_cupboard, _cupboard, _shelves, _table, _table, _sofa, _door, _pictures])
             hung = _pictures(rng, width) if rng.random() < 0.5 else []
             pieces.append(placed(low(rng, width) + hung, (-away, y + width, 0), 0))
             y += 2 * width + rng.exponential(0.15)
         parts.append(placed(list(np.concatenate(pieces)), (0, 0, FLOOR_M), heading))
     for _ in range(rng.poisson(half.prod())):
-        piece = rng.choice([_table, _table, _chair, _chair, _chair, _sofa, _things, _plant])  # type: ignore[arg-type]
+        piece = rng.choice([_table, _table, _chair, _chair, _chair, _sofa, _things, _plant])
         position = (*rng.uniform(0.7 - half, half - 0.7), FLOOR_M)
         parts.append(placed(piece(rng, rng.uniform(0.3, 0.8)), position, rng.uniform(0, 2 * np.pi)))
     return Room(np.concatenate(parts), half, height)

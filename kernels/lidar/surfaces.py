@@ -84,7 +84,8 @@ def _log2(x: float) -> float:
     """To 1e-3, likewise."""
     bits = np.float32(x).view(np.int32)
     part = np.int32(bits & 0x7FFFFF | 0x3F800000).view(np.float32) - f32(1)
-    return f32(np.int32((bits >> 23) - 127)) + part * (f32(1.42286) + part * (f32(-0.58208) + part * f32(0.15922)))
+    above = part * (f32(1.42286) + part * (f32(-0.58208) + part * f32(0.15922)))
+    return f32(f32(np.int32((bits >> 23) - 127)) + above)
 
 
 @kernel
