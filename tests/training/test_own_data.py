@@ -10,7 +10,7 @@ from edgepose.maps.readers.image_files import write_image
 from edgepose.maps.readers.pose_file import write_poses
 from edgepose.models.rotation_form import RotationForm
 from edgepose.training.own_data import own_drive
-from edgepose.training.pair import recipe, shots
+from edgepose.training.pair import recipe
 from tests.cabins import Interior
 from tests.rig import EDGEPOSE
 
@@ -34,9 +34,7 @@ def test_the_matcher_is_adapted_to_a_bag_and_compared_on_its_held_out_end(record
     assert training.frames[-1].stamp + 0.15 < held_out.frames[0].stamp
 
 
-def test_the_pair_network_is_adapted_to_a_cabin(pair_network, tmp_path, monkeypatch):
-    monkeypatch.setattr(shots, "CABIN_VIEWS", 7)
-    monkeypatch.setattr(recipe, "_VALIDATION_CABINS", 1)
+def test_the_pair_network_is_adapted_to_a_cabin(pair_network, tmp_path):
     interior, own = Interior(1, 0.5), tmp_path / "own"
     poses = {frame: interior.swung(7 * frame) for frame in range(8)}
     for frame, pose in poses.items():

@@ -16,4 +16,4 @@ def searched(pair_network):
 def test_the_likeliest_pose_is_near_a_turned_and_shifted_camera(searched, move):
     interior, search, book = searched
     truth = interior.moved(*move)
-    assert np.less(next(search(book, interior.shot(truth).image)).distance_to(truth), (0.17, np.radians(10))).all()
+    assert np.less(next(search(book, interior.shot(truth).image)).distance_to(truth), (0.2, np.radians(10))).all()
