@@ -32,6 +32,7 @@ from tests.benchmarks import pair_sets
 from tests.cabins import Interior
 
 STATE_HZ, STEP_MS = 100, 15.0
+DEADLINE_MS = float(os.environ.get("EDGEPOSE_DEADLINE_MS", 50))  # A slow computer needs more.
 
 
 @pytest.fixture(scope="module")
@@ -92,8 +93,14 @@ def cut(course, is_kept):
     return replace(course, streams=streams)
 
 
+def live_config(course, folder):
+    config = config_of(course, folder, Networks())
+    further = {name: structs.replace(table, deadline_ms=DEADLINE_MS) for name, table in config.further.items()}
+    return structs.replace(config, lidar=structs.replace(config.lidar, deadline_ms=DEADLINE_MS), further=further)
+
+
 def through_sockets(course, folder):
-    with live_service(config_of(course, folder, Networks())) as service:
+    with live_service(live_config(course, folder)) as service:
         return service.hear(events_of(course))
 
 
@@ -238,7 +245,7 @@ def start_after_a_power_cut(hear, course, folder):
     if hear is on_a_simulated_clock:
         last = [each for each in hear(before, folder).answers if each.message.status is Status.MEASURED][-1]
         return f"after a power cut: {first_pose(after, hear(after, folder, last.pose))}"
-    config = config_of(course, folder, Networks())
+    config = live_config(course, folder)
     config = structs.replace(config, lidar=structs.replace(config.lidar, last_pose=folder / "last-pose.json"))
     with live_service(config) as service:
         service.hear(events_of(before))
