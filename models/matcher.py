@@ -17,7 +17,7 @@ SHIPPED = Path(__file__).parent / "weights" / "matcher"
 SHIPPED_SIM = SHIPPED.with_name("matcher-sim")  # trained on no real data
 SIZE_MULTIPLE_PX = 16  # of an image's sides: the towers halve them four times
 DECISIONS = ("lidar", "lidar-narrow")  # their names in a manifest
-_IMAGE_FINE = "image-fine"  # the image's tower without its coarse head, which older folders lack
+IMAGE_FINE = "image-fine"  # the image's tower without its coarse head, which older folders lack
 _IMAGE_SIZES = ((16, 16), (192, 608), (448, 1056))
 _MAP_SIZES = ((16, 16), (96, 304), (256, 640))  # It is drawn at half the image's size, with a margin for a search.
 
@@ -37,7 +37,7 @@ def matcher_folder(given: str | PathLike[str] | None) -> Path:
 def matcher_graphs(given: str | PathLike[str] | None) -> Network:
     folder = matcher_folder(given)
     maps = [Part(folder, map_graph(level), _MAP_SIZES) for level in LEVELS]
-    images = ["image", *({_IMAGE_FINE} & graph_names(folder))]
+    images = ["image", *({IMAGE_FINE} & graph_names(folder))]
     return Network([*(Part(folder, name, _IMAGE_SIZES) for name in images), *maps])
 
 
@@ -63,7 +63,7 @@ class Matcher:
         self.folder = matcher_folder(folder)
         sessions = {session.part.name: session for session in matcher_graphs(folder).open(provider, precision)}
         self._image, self._maps = sessions["image"], {level: sessions[map_graph(level)] for level in LEVELS}
-        self._images = {COARSE: self._image, FINE: sessions.get(_IMAGE_FINE, self._image)}
+        self._images = {COARSE: self._image, FINE: sessions.get(IMAGE_FINE, self._image)}
         self.decisions = matcher_decisions(self.folder)
         self.provider = self._image.provider
 

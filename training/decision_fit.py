@@ -17,8 +17,8 @@ from edgepose.kernels.arrays import Bools, Floats
 from edgepose.maps.atomic import write_bytes
 from edgepose.models.decision import Additive, Curve, Decision, Features
 from edgepose.models.manifest import FILE_NAME, with_decisions
+from edgepose.runtime.tools.evaluation import CHI_SQUARED_95
 
-CHI_SQUARED_95 = 12.592  # with six degrees of freedom
 COVERED_SHARE = 0.95
 
 _QUANTILES = np.array([0.005, 0.1, 0.25, 0.4, 0.55, 0.7, 0.85, 0.97])

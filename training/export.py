@@ -13,7 +13,7 @@ from edgepose.kernels.arrays import Floats
 from edgepose.kernels.lidar.patches import FINE, LEVELS
 from edgepose.maps.atomic import write_folder
 from edgepose.models.manifest import Encoding
-from edgepose.models.matcher import map_graph
+from edgepose.models.matcher import IMAGE_FINE, map_graph
 from edgepose.models.packing import Packed, pack, pack_graph, without_advice
 from edgepose.training.graph_edits import only_outputs, with_quick_doubling
 from edgepose.training.matcher_network import MatcherNetwork, Tower
@@ -43,7 +43,7 @@ def export_matcher(network: MatcherNetwork, samples: Samples, folder: Path, trai
     graphs = [
         *_export_tower(
             network.image,
-            {"image": _OUTPUTS, "image-fine": [FINE.name]},
+            {"image": _OUTPUTS, IMAGE_FINE: [FINE.name]},
             [sample.image[None].float().numpy() for sample in drawn],
         ),
         *_export_tower(
