@@ -1,5 +1,6 @@
 """Runs the trials on one drive, with progress bars, and shows their results."""
 
+import filecmp
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,9 +36,7 @@ def run_trials(
 
     rough, tracked = run("From rough guesses", trials.from_rough_guesses, drive), run("Tracked", trials.tracked, drive)
     wrong = [run("Down the road", trials.from_down_the_road, drive)]
-    wrong += [
-        run("In another map", trials.in_map_of(other), other) for other in drives if _place(other) != _place(drive)
-    ]
+    wrong += [run("In another map", trials.in_map_of(other), other) for other in drives if _is_elsewhere(drive, other)]
     with LidarMap(drive.map, use_intensity=intensity) as lidar_map:
         probes = start_dependence.probes(Localizer(lidar_map, drive.camera, matcher), drive, np.random.default_rng(1))
         count = len(drive.frames[:: start_dependence.FRAME_STEP])
@@ -66,9 +65,9 @@ def print_comparison(drive: Drive, shipped: Path, model: Path, progress: Progres
         print_table({title: _rows(summary) for title, summary in summaries.items()})
 
 
-def _place(drive: Drive) -> Path:
-    """The cameras of a rig are the folders `place.camera`."""
-    return drive.frames[0].image.parents[1].with_suffix("")
+def _is_elsewhere(drive: Drive, other: Drive) -> bool:
+    """The cameras of a rig share one map."""
+    return not filecmp.cmp(drive.map, other.map, shallow=False)
 
 
 def _run(
