@@ -75,11 +75,6 @@ class Decision:
     def accepts(self, features: Features) -> bool:
         return self.risk(features) <= self.max_risk
 
-    def blame(self, features: Features) -> str:
-        """The feature that adds most to the risk."""
-        terms = self.log_odds.terms(features)
-        return max(terms, key=terms.__getitem__)
-
     def covariance(self, features: Features, parts: Sequence[Floats]) -> Floats:
         total = math.exp(self.log_scale(features)) * parts[0]
         for gain, part in zip(self.gains, parts[1:], strict=True):

@@ -3,8 +3,8 @@
 from os import PathLike
 from pathlib import Path
 
-from edgepose.kernels.arrays import Bools, Floats, Image
-from edgepose.kernels.lidar.channels import image_channels, map_channels
+from edgepose.kernels.arrays import Floats
+from edgepose.kernels.lidar.channels import map_channels
 from edgepose.kernels.lidar.patches import COARSE, FINE, LEVELS, Level
 from edgepose.kernels.lidar.zbuffer import MapView
 from edgepose.models.decision import Decision
@@ -71,9 +71,6 @@ class Matcher:
     def runs_on(self) -> str:
         """Such as `cpu (int8)`."""
         return str(self._image)
-
-    def describe_image(self, image: Image, visible: Bools) -> Features:
-        return self.describe_channels(image_channels(image, visible), COARSE)
 
     def describe_channels(self, channels: Floats, deepest: Level) -> Features:
         """An image's features at that level and the finer ones, and perhaps at the others."""

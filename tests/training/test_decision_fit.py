@@ -41,8 +41,7 @@ def test_it_recovers_the_risk_and_the_covariance_that_made_the_cases(decision):
     assert low - high == pytest.approx(2.4, abs=0.4)
 
 
-def test_it_blames_the_feature_at_fault_and_refuses_what_is_not_a_number(decision):
-    assert decision.blame({"score": 0.1, "grip": 0.0, "noise": 0.0}) == "score"
+def test_it_refuses_what_is_not_a_number(decision):
     assert not decision.accepts({"score": np.nan, "grip": 1.0, "noise": 1.0})
 
 

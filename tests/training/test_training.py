@@ -6,7 +6,7 @@ from torch.nn.functional import conv2d
 from torch.utils.data import default_collate
 
 from edgepose import Camera, Matcher
-from edgepose.kernels.lidar.patches import FINE, LEVELS, cut_patches
+from edgepose.kernels.lidar.patches import COARSE, FINE, LEVELS, cut_patches
 from edgepose.models.matcher import SHIPPED, SHIPPED_SIM
 from edgepose.training import export, synthetic
 from edgepose.training.correlation import by_products, correlate
@@ -84,9 +84,7 @@ def test_the_recipe_goes_on_from_the_shipped_weights_and_ends_in_a_model_that_lo
     monkeypatch.setattr(export, "_CALIBRATION_SAMPLES", 4)
     monkeypatch.setattr(synthetic, "_FRAMES", 2)
     train_matcher(Recipe(2, 1, real_data=False, further=True), tmp_path, tmp_path / "model", [], Progress(disable=True))
-    features = Matcher(tmp_path / "model", "cpu").describe_image(
-        np.zeros((64, 96, 3), np.uint8), np.ones((64, 96), bool)
-    )
+    features = Matcher(tmp_path / "model", "cpu").describe_channels(np.zeros((64, 96, 4), np.float32), COARSE)
     assert [values.shape for values in features.values()] == [(32, 48, 16), (8, 12, 32)]
     manifest = (tmp_path / "model" / "manifest.json").read_text()
     assert "KITTI" not in manifest and "Apache-2.0" in manifest
