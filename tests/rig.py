@@ -1,6 +1,5 @@
 """A real service in its own processes, and an outside client that knows only docs/messages.md."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -21,10 +20,11 @@ from edgepose.maps.readers.camera_file import write_camera
 from edgepose.sim import drives
 from edgepose.sim.rig import RIG
 from edgepose.sim.shuttle import VEHICLE_FROM_CAMERA, Shuttle
+from tests.patient_clock import PatientClock, RealClock
 
 EDGEPOSE = [sys.executable, "-c", "from edgepose.runtime.tools.cli import main; main()"]
 REAR = RIG["back"]
-PATIENCE_S = 90  # Tests wait for what must happen, and time nothing.
+PATIENCE_S = 300  # Tests wait for what must happen, and time nothing.
 
 
 @dataclass
@@ -41,7 +41,6 @@ class World:
         return World(folder, shuttle, [shuttle.picture(place) for place in range(places)])
 
     def table(self, map_path=None, deadline_ms=200):
-        """Tests of deadlines run on a simulated clock, so this one is long enough for a busy host."""
         position, orientation = VEHICLE_FROM_CAMERA.position.tolist(), VEHICLE_FROM_CAMERA.quaternion.tolist()
         return (
             f'[lidar]\nmap = "{map_path or self.folder / "map"}"\ncamera = "{self.folder / "camera.yaml"}"\n'
@@ -62,16 +61,19 @@ def pose_of(message):
 
 
 class Rig(ExitStack):
-    """`heard` holds every message, with its `topic` and `heard_ns`."""
+    """`heard` holds every message, with its `topic` and `heard_ns`. Stamps are on `clock`, which waits for the service
+    unless `is_timed`. Each of the service's processes first runs `prelude`."""
 
-    def __init__(self, tables, sockets="", environment=None, options=()):
+    def __init__(self, tables, sockets="", environment=None, options=(), prelude="", is_timed=False):
         super().__init__()
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="ep")))  # A socket's path is short.
         self.poses, self.inputs = f"ipc://{self.folder}/poses", f"ipc://{self.folder}/inputs"
         self.config, self.log = self.folder / "service.toml", self.folder / "log"
         sockets = (sockets or 'poses = "{poses}"\ninputs = "{inputs}"').format(poses=self.poses, inputs=self.inputs)
         self.config.write_text(f"{tables}\n[sockets]\n{sockets}\n")
-        self.heard, self._done = [], threading.Event()
+        self.heard, self.intruders, self._stamp, self._done = [], [], 0, threading.Event()
+        self.clock = RealClock() if is_timed else PatientClock(self.folder / "clock", prelude, self._not_waited_for)
+        self.callback(self.clock.close)
         self.context = zmq.Context()
         self.callback(self.context.destroy, 0)
         self.sender = self.pusher()
@@ -81,7 +83,7 @@ class Rig(ExitStack):
         self.callback(self._done.set)
         with self.log.open("w") as log:
             command = [*EDGEPOSE, "run", self.config, *options]
-            self.process = subprocess.Popen(command, stderr=log, env=os.environ | (environment or {}))
+            self.process = subprocess.Popen(command, stderr=log, env=self.clock.environment | (environment or {}))
         self.callback(self.process.wait)
         self.callback(self.process.terminate)
 
@@ -92,6 +94,15 @@ class Rig(ExitStack):
             self.close()
             raise
         return self
+
+    def _not_waited_for(self):
+        cameras = self.health["cameras"].values() if self.health else ()
+        return [*self.intruders, *(camera["worker_pid"] for camera in cameras if camera["state"] == "starting")]
+
+    def stamp(self):
+        """Now, but distinctly after the last."""
+        self._stamp = max(self.clock.monotonic_ns(), self._stamp + 2000)
+        return self._stamp
 
     def pusher(self):
         socket = self.context.socket(zmq.PUSH)
@@ -116,7 +127,7 @@ class Rig(ExitStack):
         return result
 
     def send(self, topic, *pixels, **fields):
-        fields = {"version": 1, "capture_ns": time.monotonic_ns()} | fields
+        fields = {"version": 1, "capture_ns": self.stamp()} | fields
         self.sender.send_multipart([topic.encode(), msgpack.packb(fields), *pixels], copy=False)
         return fields["capture_ns"]
 
@@ -132,7 +143,7 @@ class Rig(ExitStack):
             while not self._done.is_set():
                 if socket.poll(50):
                     topic, payload = socket.recv_multipart()
-                    heard_ns, message = time.monotonic_ns(), msgpack.unpackb(payload)
+                    heard_ns, message = self.clock.monotonic_ns(), msgpack.unpackb(payload)
                     message["intact"] = list(message)[-1] == "crc" and message["crc"] == zlib.crc32(
                         topic + payload[:-4]
                     )
@@ -144,7 +155,7 @@ class Driver:
 
     def __init__(self, rig, world):
         self.rig, self.world, self.truths = rig, world, {}
-        self._origin, self._frame = time.monotonic(), -1
+        self._origin, self.frame = rig.clock.monotonic(), -1
 
     def send_aids(self, moment, stamp):
         self.rig.send("gnss", capture_ns=stamp, position=moment.fix.tolist(), heading_rad=moment.heading_rad, sigma_m=1)
@@ -155,14 +166,15 @@ class Driver:
 
     def step(self):
         """Sends the next frame that is not yet due, and returns its stamp."""
-        self._frame = max(self._frame + 1, int((time.monotonic() - self._origin) / drives.FRAME_PERIOD_S) + 1)
-        due, shuttle = self._origin + self._frame * drives.FRAME_PERIOD_S, self.world.shuttle
-        moment = shuttle.moment(self._frame)
-        time.sleep(max(due - time.monotonic(), 0))
-        stamp = time.monotonic_ns()
+        clock = self.rig.clock
+        self.frame = max(self.frame + 1, int((clock.monotonic() - self._origin) / drives.FRAME_PERIOD_S) + 1)
+        due, shuttle = self._origin + self.frame * drives.FRAME_PERIOD_S, self.world.shuttle
+        moment = shuttle.moment(self.frame)
+        clock.sleep(max(due - clock.monotonic(), 0))
+        stamp = round(1e9 * due)
         self.truths[stamp] = moment.map_from_vehicle
         self.send_aids(moment, stamp)
-        self.send_picture(self.world.pictures[shuttle.place(self._frame)], stamp)
+        self.send_picture(self.world.pictures[shuttle.place(self.frame)], stamp)
         return stamp
 
     def answer(self):

@@ -50,7 +50,9 @@ def summary(answers, deadline_ms):
 def test_a_slow_worker(benchmark, raw_drive, tmp_path, slowdown, deadline_ms):
     (tmp_path / "sitecustomize.py").write_text(SLOW_WORKER.format(slowdown=slowdown))
     options = ["--record", tmp_path / "run.mcap"]
-    with Rig(raw_drive.table(deadline_ms), environment={"PYTHONPATH": str(tmp_path)}, options=options) as rig:
+    with Rig(
+        raw_drive.table(deadline_ms), environment={"PYTHONPATH": str(tmp_path)}, options=options, is_timed=True
+    ) as rig:
         answers = benchmark.pedantic(raw_drive.play, (rig,), rounds=1)
         (tmp_path / "service.toml").write_text(rig.config.read_text())
     command = [*EDGEPOSE, "replay", "run.mcap", "--offline=service.toml", "--out=poses.txt", "--json"]
@@ -65,7 +67,7 @@ def test_what_recording_costs(benchmark, raw_drive, tmp_path):
 
     def both():
         for is_on, answers in runs.items():
-            with Rig(raw_drive.table(50), options=["--record", tmp_path / "run.mcap"] * is_on) as rig:
+            with Rig(raw_drive.table(50), options=["--record", tmp_path / "run.mcap"] * is_on, is_timed=True) as rig:
                 answers += raw_drive.play(rig)[5:]
             (tmp_path / "run.mcap").unlink(missing_ok=True)
 
@@ -83,7 +85,7 @@ def test_8_megapixel_frames_against_15_ms(benchmark, raw_drive, tmp_path, is_rec
     (raw_drive.folder / "large.yaml").write_text(f"image_width: 3840\nimage_height: 2160\n{matrix}\n{lens}\n")
     events = [raw_drive.events[0], *((raw_drive.events[0][0] + n / 10, frames[n % 4]) for n in range(300))]
     options = ["--record", tmp_path / "run.mcap", "--record-limit-mb=2000"] * is_recorded
-    with Rig(raw_drive.table(15, "large.yaml"), options=options) as rig:
+    with Rig(raw_drive.table(15, "large.yaml"), options=options, is_timed=True) as rig:
         answers = benchmark.pedantic(raw_drive.play, (rig, events), rounds=1)
         lidar = rig.health["cameras"]["lidar"]
     (tmp_path / "run.mcap").unlink(missing_ok=True)

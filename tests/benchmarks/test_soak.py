@@ -38,7 +38,7 @@ def percentiles(values):
 
 
 def test_soak(benchmark, long_world):
-    with Rig(long_world.table(deadline_ms=50)) as rig:
+    with Rig(long_world.table(deadline_ms=50), is_timed=True) as rig:
         driver, memory = Driver(rig, long_world), []
 
         def drive():
@@ -64,7 +64,7 @@ def test_soak(benchmark, long_world):
 
 
 def test_recovery_from_a_killed_worker(benchmark, long_world):
-    with Rig(long_world.table(deadline_ms=50)) as rig:
+    with Rig(long_world.table(deadline_ms=50), is_timed=True) as rig:
         driver = Driver(rig, long_world)
 
         def settle():
@@ -87,7 +87,7 @@ def test_both_cameras(benchmark, long_world, pair_network, tmp_path, own_worker)
     interior.reference(pair_network, True).save(tmp_path / "reference")
     images = [interior.shot(interior.swung(frame)).image for frame in range(60)]
     table = f'[cabin]\nreference = "{tmp_path}/reference"\ndeadline_ms = 15\nown_worker = {str(own_worker).lower()}\n'
-    with Rig(table + long_world.table(deadline_ms=50)) as rig:
+    with Rig(table + long_world.table(deadline_ms=50), is_timed=True) as rig:
         driver, socket = Driver(rig, long_world), rig.pusher()
 
         def film():

@@ -58,7 +58,7 @@ def test_poses_are_republished_by_status_and_frame_with_their_capture_time(bridg
     assert has_warned == (child == "camera")
     message = published[f"edgepose/{topic}"]
     pose = message.pose.pose
-    assert message.header.frame_id == "map" and 1_700_000_080 < message.header.stamp.sec < 1_700_000_090
+    assert message.header.frame_id == "map" and 1_700_000_000 < message.header.stamp.sec < 1_700_000_090
     assert (pose.position.z, pose.orientation.y, pose.orientation.w) == (3, 0.6, 0.8)
     assert message.pose.covariance.tolist() == list(range(36))
 

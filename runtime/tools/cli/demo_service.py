@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from msgspec import structs
 
 from edgepose.errors import EdgeposeError
 from edgepose.kernels.arrays import Image
@@ -29,6 +30,7 @@ from edgepose.sim.shuttle import GNSS_SIGMA_M, VEHICLE_FROM_CAMERA, Moment, Shut
 _ALONE = {LIDAR: Mounted(drives.CAMERA, VEHICLE_FROM_CAMERA)}
 _SIX = {LIDAR if name == "front" else name: mounted for name, mounted in RIG.items()}
 _TURNS = 2  # A rig's cameras fire in two groups, each at half the rate.
+_DEADLINE_MS = 200.0  # so that a slow computer measures poses too; a fast one answers no later for it
 
 
 def publish_demo(endpoint: str, shuttle: Shuttle, is_rig: bool, model: Path | None, networks: Networks) -> None:
@@ -70,9 +72,12 @@ def _config(
     rate_hz = 1 / drives.FRAME_PERIOD_S / (_TURNS if is_rig else 1)
     for name, mounted in cameras.items():
         write_camera(file := folder / f"{name}.yaml", mounted.camera)
-        tables[name] = RoadCamera(camera=file, mount=placement_of(mounted.vehicle_from_camera), rate_hz=rate_hz)
+        mount = placement_of(mounted.vehicle_from_camera)
+        tables[name] = RoadCamera(
+            camera=file, mount=mount, rate_hz=rate_hz, deadline_ms=_DEADLINE_MS, time_offset_ms=0.0
+        )
     first, sockets = tables.pop(LIDAR), Sockets(endpoint, f"ipc://{folder}/inputs")
-    lidar = Lidar(map=folder / "map", camera=first.camera, mount=first.mount, rate_hz=rate_hz, model=model)
+    lidar = Lidar(map=folder / "map", model=model, **structs.asdict(first))
     return Config(sockets=sockets, networks=networks, lidar=lidar, further=tables, state=State() if is_rig else None)
 
 

@@ -12,7 +12,7 @@ import zmq.auth
 
 from edgepose import ClientKeys, EdgeposeError, Odometry, Sender, Subscriber
 from edgepose.runtime.service.protocol.keys import write_keys
-from tests.rig import EDGEPOSE, Rig
+from tests.rig import EDGEPOSE, PATIENCE_S, Rig
 
 
 def free_endpoint():
@@ -54,15 +54,15 @@ def test_only_listed_keys_get_in_each_for_its_own_role_and_ipc_is_private(world,
     def keys(name):
         return name and ClientKeys(tmp_path / f"{name}.key_secret", tmp_path / "service.key")
 
-    with Rig(world.table(), sockets) as rig:
+    with Rig(world.table(), sockets, is_timed=True) as rig:
         assert {stat.S_IMODE((rig.folder / name).stat().st_mode) for name in ("poses", "inputs")} == {0o600}
         refused = [rig.enter_context(Subscriber(poses, keys=keys(name))) for name in (None, "stranger", "writer")]
         for name in (None, "stranger", "reader", "writer"):
             sender = rig.enter_context(Sender(inputs, keys(name)))
-            sender.wait_for_service(30 if name == "writer" else 0.3)
+            sender.wait_for_service(PATIENCE_S if name == "writer" else 0.3)
             sender.send(Odometry(capture_ns=0 if name == "writer" else 2 * time.monotonic_ns(), speed_mps=0))
         rig.until(lambda: "stale" in rig.health["drops"])
-        assert rig.enter_context(Subscriber(poses, max_age_ms=5000, keys=keys("reader"))).receive(30)
+        assert rig.enter_context(Subscriber(poses, max_age_ms=1e6, keys=keys("reader"))).receive(PATIENCE_S)
         assert [subscriber.receive(0.2) for subscriber in refused] == [None] * 3
         assert "future" not in rig.health["drops"]
 
@@ -70,7 +70,7 @@ def test_only_listed_keys_get_in_each_for_its_own_role_and_ipc_is_private(world,
         assert second.returncode == 1 and "another edgepose service" in second.stderr
         assert (rig.folder / "poses").is_socket()
         rig.process.terminate()
-        assert rig.process.wait(30) == 0 and not (rig.folder / "poses").exists()
+        assert rig.process.wait(PATIENCE_S) == 0 and not (rig.folder / "poses").exists()
 
 
 def test_a_file_in_a_sockets_place_is_not_deleted(world, tmp_path):

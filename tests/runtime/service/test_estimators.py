@@ -51,8 +51,7 @@ def test_both_cameras_are_served_and_a_late_cabin_frame_is_never_predicted(world
     interior.reference(pair_network, True).save(tmp_path / "reference")
     table = f'[cabin]\nreference = "{tmp_path}/reference"\nown_worker = {str(own_worker).lower()}\n'
     record = ["--record", tmp_path / "run.mcap"]
-    (tmp_path / "sitecustomize.py").write_text("" if own_worker else SLOW_LOAD)
-    with Rig(table + world.table(), environment={"PYTHONPATH": str(tmp_path)}, options=record) as rig:
+    with Rig(table + world.table(), prelude="" if own_worker else SLOW_LOAD, options=record) as rig:
         assert "again" not in rig.log.read_text()
         Driver(rig, world).until(status="measured")
         answer = measured_cabin(rig, interior, interior.swung(10))

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from edgepose.maps.store.tile_file import TileFile, write_tile_file
-from tests.rig import Driver, Rig
+from tests.rig import PATIENCE_S, Driver, Rig
 
 SLOW_DISK = """
 import os, time
@@ -78,8 +78,10 @@ def test_a_silent_camera_is_predicted_for_a_while_and_then_invalid(driver):
 
 
 def test_a_frozen_camera_is_refused_once_the_vehicle_has_moved_even_with_a_stamp_drawn_on_it(driver, monkeypatch):
-    picture = driver.world.pictures[10].copy()
-    driver.rig.send_image(picture.copy())
+    shuttle = driver.world.shuttle
+    while not 6 <= driver.frame % (shuttle.places - 1) <= 10:  # so that it does not stop to turn back meanwhile
+        driver.answer()
+    picture = driver.world.pictures[shuttle.place(driver.frame)].copy()
 
     def frozen(_, stamp):
         picture[:4, :100] = stamp % 251
@@ -88,7 +90,7 @@ def test_a_frozen_camera_is_refused_once_the_vehicle_has_moved_even_with_a_stamp
     with monkeypatch.context() as patch:
         patch.setattr(driver, "send_picture", frozen)
         reasons = [driver.answer()["reason"] for _ in range(12)]
-    assert set(reasons[reasons.index("frozen_image") :]) <= {"frozen_image", "late_input"}
+    assert set(reasons[reasons.index("frozen_image") :]) == {"frozen_image"}
 
 
 def test_a_picture_from_further_down_the_street_is_not_taken_for_the_truth(driver, monkeypatch):
@@ -129,8 +131,8 @@ def test_busy_cores_change_no_promise(driver):
 
 def test_a_late_frame_is_answered_at_once_and_counted_apart(driver):
     rig, late_inputs = driver.rig, driver.rig.health["cameras"]["lidar"]["late_inputs"]
-    time.sleep(0.3)
-    stamp = rig.send_image(np.zeros((320, 960), np.uint8), capture_ns=time.monotonic_ns() - 210_000_000)
+    rig.clock.sleep(0.3)
+    stamp = rig.send_image(np.zeros((320, 960), np.uint8), capture_ns=rig.stamp() - 210_000_000)
     (answer,) = rig.until(lambda: [message for message in rig.answers() if message["capture_ns"] == stamp])
     assert (answer["status"], answer["reason"]) == ("predicted", "late_input")
     rig.until(lambda: rig.health["cameras"]["lidar"]["late_inputs"] > late_inputs)
@@ -162,8 +164,7 @@ def test_missing_tiles_give_no_pose(world, tmp_path):
 def test_slow_tiles_time_out_and_then_serve(world, tmp_path):
     flag = tmp_path / "slow"
     flag.touch()
-    (tmp_path / "sitecustomize.py").write_text(SLOW_DISK.format(flag=str(flag)))
-    with Rig(world.table(), environment={"PYTHONPATH": str(tmp_path)}) as rig:
+    with Rig(world.table(), prelude=SLOW_DISK.format(flag=str(flag))) as rig:
         driver = Driver(rig, world)
         assert {driver.answer()["status"] for _ in range(6)} == {"invalid"}
         assert "timeout" in {message["reason"] for message in rig.answers()}
@@ -187,7 +188,7 @@ def test_a_worker_that_cannot_start_again_is_retried_ever_more_slowly(world, tmp
 def test_systemd_is_fed_and_even_a_stopped_worker_dies_with_the_watchdog(world):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(f"\0edgepose-test-{os.getpid()}")
-        systemd.settimeout(60)
+        systemd.settimeout(PATIENCE_S)
         rig = Rig(world.table(), environment={"NOTIFY_SOCKET": f"@edgepose-test-{os.getpid()}"})
         rig.callback(rig.process.kill)
         while systemd.recv(100) != b"READY=1":
@@ -199,7 +200,7 @@ def test_systemd_is_fed_and_even_a_stopped_worker_dies_with_the_watchdog(world):
             worker = psutil.Process(rig.health["worker_pid"])
             worker.suspend()
             rig.process.kill()
-            end = time.monotonic() + 30
+            end = time.monotonic() + PATIENCE_S
             while worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE:
                 assert time.monotonic() < end
                 time.sleep(0.01)

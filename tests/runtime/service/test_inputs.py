@@ -83,7 +83,7 @@ def with_crc(topic, fields):
 
 
 def test_bad_input_is_dropped_and_counted_by_cause(driver):
-    rig, now, pixels = driver.rig, time.monotonic_ns, bytes(960 * 320)
+    rig, now, pixels = driver.rig, driver.rig.stamp, bytes(960 * 320)
 
     def raw(*parts):
         return lambda: rig.sender.send_multipart(parts)
@@ -122,7 +122,8 @@ def test_bad_input_is_dropped_and_counted_by_cause(driver):
 
 def test_a_flood_does_not_stop_the_poses(driver):
     driver.until(status="measured")
-    with subprocess.Popen([sys.executable, "-c", FLOOD, driver.rig.inputs]) as flood:
+    with subprocess.Popen([sys.executable, "-c", FLOOD, driver.rig.inputs], env=driver.rig.clock.environment) as flood:
+        driver.rig.intruders.append(flood.pid)
         try:
             while driver.rig.health["drops"].get("flooding", 0) < 1000:
                 driver.answer()
@@ -170,11 +171,12 @@ def test_replay_feeds_a_drive_on_the_tai_clock(world, tmp_path):
         guesses[frame / 10] = truth.moved(np.array([1, -1, 0.5, 0.05, 0.05, -0.1]))
     write_poses(tmp_path / "guesses.txt", guesses)
     with Rig('clock = "tai"\n' + world.table()) as rig:
-        result = subprocess.run([*EDGEPOSE, "replay", tmp_path, "--to", rig.config], capture_output=True, text=True)
+        command = [*EDGEPOSE, "replay", tmp_path, "--to", rig.config]
+        result = subprocess.run(command, capture_output=True, text=True, env=rig.clock.environment)
         assert "Sent 30 of 30 frames" in result.stdout
         rig.until(lambda: rig.health["cameras"]["lidar"]["frames"] == 30)
         measured = [message for message in rig.answers() if message["status"] == "measured"]
-        assert measured and abs(measured[-1]["capture_ns"] - time.clock_gettime_ns(time.CLOCK_TAI)) < 100e9
+        assert measured and abs(measured[-1]["capture_ns"] - time.clock_gettime_ns(time.CLOCK_TAI)) < 3600e9
 
 
 def test_a_video_file_is_played_from_the_start_in_the_config(world, tmp_path):

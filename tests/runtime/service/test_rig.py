@@ -1,7 +1,6 @@
 """A real service with two road cameras and a state, through the loss of a camera and a power cut."""
 
 import json
-import time
 
 import numpy as np
 import pyproj
@@ -26,12 +25,12 @@ class RigDriver(Driver):
     def __init__(self, rig, world):
         super().__init__(rig, world)
         self._rear = [picture_from(world.shuttle, place, REAR) for place in range(world.shuttle.places)]
-        self._origin = time.monotonic()
+        self._origin = rig.clock.monotonic()
 
     def send_picture(self, picture, stamp):
         if self.has_front:
             self.rig.send_image(picture, capture_ns=stamp)
-        self.rig.send_image(self._rear[self.world.shuttle.place(self._frame)], "rear", capture_ns=stamp)
+        self.rig.send_image(self._rear[self.world.shuttle.place(self.frame)], "rear", capture_ns=stamp)
 
     def until_heard(self, condition):
         def has_come():
@@ -62,7 +61,7 @@ def live(world, tmp_path_factory):
         driver.check_contract("rear")
         last = pose_of(measured(rig.answers(0, "rear"))[-1]).position
         rig.until(lambda: b"version" in (text := (folder / "last.json").read_bytes()) and is_near(text, last))
-        time.sleep(1.2)  # for the recording's next sync
+        rig.clock.sleep(1.2)  # for the recording's next sync
         rig.process.kill()
         driver.log = rig.log.read_text()
         (folder / "service.toml").write_text(rig.config.read_text())
@@ -123,11 +122,11 @@ def test_its_recording_replays_to_the_live_poses(live, only):
 
 def test_after_a_power_cut_it_starts_from_its_last_pose_alone(live, world):
     with Rig(live.tables) as rig:
-        stood = world.shuttle.moment(live._frame).map_from_vehicle
-        rng, picture = np.random.default_rng(0), world.pictures[world.shuttle.place(live._frame)]
+        stood = world.shuttle.moment(live.frame).map_from_vehicle
+        rng, picture = np.random.default_rng(0), world.pictures[world.shuttle.place(live.frame)]
 
         def parked():
-            time.sleep(drives.FRAME_PERIOD_S)
+            rig.clock.sleep(drives.FRAME_PERIOD_S)
             rig.send_image(picture ^ rng.integers(2, size=picture.shape, dtype=np.uint8))
             return measured(rig.answers())
 

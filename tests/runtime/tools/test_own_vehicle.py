@@ -116,9 +116,13 @@ def test_the_how_to_ends_with_a_rigs_state(followed, recorded):
     example = re.search(r"```python\n(.*?)```", (DOCS / "own-vehicle.md").read_text(), re.DOTALL)[1]
     with Rig(tables.replace("rate_hz = 10.0", "rate_hz = 10.0\ndeadline_ms = 200")) as rig:
         command = [sys.executable, "-u", "-c", example.replace("Subscriber(", f"Subscriber({rig.poses!r}, ")]
-        planner = rig.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+        planner = rig.enter_context(
+            subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=rig.clock.environment)
+        )
         rig.callback(planner.kill)
-        with subprocess.Popen([*EDGEPOSE, "replay", followed / "drive.bag", "--loop", "--to", rig.config]) as replay:
+        with subprocess.Popen(
+            [*EDGEPOSE, "replay", followed / "drive.bag", "--loop", "--to", rig.config], env=rig.clock.environment
+        ) as replay:
             try:
                 state = rig.until(lambda: [message for message in rig.states() if message["position"]])[0]
                 rig.until(lambda: any(message["status"] == "measured" for message in rig.answers(0, "side")))
