@@ -9,6 +9,7 @@ A landmark of the view h has a bearing d there, and a log range l with the prior
 
 Each iteration first moves every l alone, and then takes a Gauss-Newton step of the poses, as `Pose.moved` does, with
 the landmarks eliminated by their Schur complement (Triggs et al., "Bundle Adjustment: A Modern Synthesis", 2000).
+That step has Laplace's term too, which `ray_fit.py` explains.
 """
 
 from collections.abc import Sequence
@@ -20,9 +21,10 @@ from edgepose.kernels.arrays import Floats, Ints
 from edgepose.kernels.geometry.pose import Pose
 from edgepose.kernels.geometry.small import Vector, along, cross, dot, scaled, solve_symmetric
 from edgepose.kernels.jit import inline, kernel
-from edgepose.kernels.pair.ray_fit import SOFTNESS, reprojection, row_of
+from edgepose.kernels.pair.ray_fit import MAX_VARIANCE, SOFTNESS, reprojection, row_of
 
 _MAX_LOG_STEP = 0.3
+_LEAST_DOUBT = 0.03  # the share of a range's prior variance that is left, under which Laplace's term is not curved
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,13 @@ def adjust(
         bundle.views,
         bundle.sightings,
     )
+    variance = 0.0
     for noise_scale in noise_scales:
         frames = np.array([[*pose.rotation, pose.position] for pose in poses])
-        normal, right, sigmas, chi_squares = _reduce(frames, logs, *given, 1 / noise_scale)
+        normal, right, volume, sigmas, chi_squares = _reduce(frames, logs, *given, 1 / noise_scale, variance)
+        scatter = np.sum(((logs - bundle.prior_logs) / bundle.prior_sigmas) ** 2)
+        variance = min(float(scatter / (np.sum(1 - (sigmas / bundle.prior_sigmas) ** 2) + 1e-9)), MAX_VARIANCE)
+        right -= variance * volume
         normal = np.tril(normal) + np.tril(normal, -1).T + np.diag(weights)
         right += weights * np.concatenate([pose.step_to(prior) for pose, (prior, _) in zip(poses, priors, strict=True)])
         poses = [
@@ -95,12 +101,13 @@ def _reduce(
     views: Ints,
     sightings: Floats,
     per_noise: float,
-) -> tuple[Floats, Floats, Floats, Floats]:
+    variance: float,
+) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     """Moves `logs` in place, and gives the poses' normal equations, of which only the lower triangle counts."""
     size = 6 * len(frames)
     normal, right, sigmas = np.zeros((size, size)), np.zeros(size), prior_sigmas.copy()
     chi_squares, row, coupling = np.full(len(views), np.inf), np.empty(12), np.zeros(size)
-    involved = np.empty(len(frames), np.bool_)
+    involved, volume = np.empty(len(frames), np.bool_), np.zeros(size)
     for i in range(len(logs)):
         if ends[i] == ends[i + 1]:
             logs[i] = prior_logs[i]
@@ -110,6 +117,8 @@ def _reduce(
         involved[:], coupling[:] = False, 0
         for again in range(3):
             logs[i] -= min(max(pull / certainty, -_MAX_LOG_STEP), _MAX_LOG_STEP)
+            doubt = 1 / (certainty * prior_sigmas[i] ** 2)
+            stiffness = variance * doubt / certainty
             nearness, certainty = np.exp(-logs[i]), prior_sigmas[i] ** -2
             pull = certainty * (logs[i] - prior_logs[i])
             for n in range(ends[i], ends[i + 1]):
@@ -131,15 +140,19 @@ def _reduce(
                             row[k], row[3 + k] = nearness * slope[k], host_turn[k]
                             row[6 + k], row[9 + k] = -nearness * slope[k], view_turn[k]
                         _add_row(normal, right, coupling, row, host, view, weight, error, by_log)
+                        if doubt > _LEAST_DOUBT:
+                            row[3:6], row[9:] = 0, 0
+                            _add_row(normal, right, coupling, row, host, view, weight * stiffness, 0.0, 0.0)
                         involved[host] = involved[view] = True
         sigmas[i] = certainty**-0.5
         for j in range(size):
             if involved[j // 6]:
                 share = coupling[j] / certainty
                 right[j] += share * pull
+                volume[j] += share * ((j % 6 >= 3) - (sigmas[i] / prior_sigmas[i]) ** 2)
                 for k in range(j + 1):
                     normal[j, k] -= share * coupling[k]
-    return normal, right, sigmas, chi_squares
+    return normal, right, volume, sigmas, chi_squares
 
 
 @inline

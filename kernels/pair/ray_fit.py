@@ -17,9 +17,15 @@ m = (1 + chi2 / 9)^-2:
 
     z <- z - (g.e + z) / n                              first, at most twice, and kept within +-4
     H = sum m J' (I - g g' / n) J + the priors' information
-    H x = -sum m J' (e - g (g.e + z) / n) - the priors' gradient
+    H x = -sum m J' (e - g (g.e + z) / n) - the priors' gradient - v sum m d(log n)/dx / 2
 
 s / sqrt(n) is the standard deviation that is left of log r. It, H, z and chi2 are from before the last step.
+
+The last term is Laplace's, from integrating each z out, and H gets its curvature in u. Without it, a longer shift with
+a turn against it would always cost less, because that lets smaller z explain the same errors of the guesses. So that it
+cancels just that bias, whatever s was told, v is the variance that the z are seen to have:
+
+    v = sum m z^2 / sum m (1 - 1 / n)
 
 With exact ranges this is PnP. With loose ones it is the epipolar constraint, with a scale from the ranges' mean. A pure
 rotation is not degenerate: without parallax g is zero, and the prior holds z.
@@ -42,6 +48,7 @@ from edgepose.kernels.pair.facets import turned
 INLIER = 11.0  # as a chi-square
 SOFTNESS = 9.0  # of Geman and McClure's loss, in the same unit
 SHAPES = 6
+MAX_VARIANCE = 2.0  # v
 _MAX_RANGE_ERROR = 4.0
 _UNKNOWNS = 9 + SHAPES
 _PRIORS = np.array([1e-3] * 6 + [np.radians(3.0) ** -2] * 3 + [1.0] * SHAPES)
@@ -163,10 +170,11 @@ def _fit(
     """In place. Each point gives two rows of a least-squares problem, from which its z is projected out."""
     count, size = len(ranges), _UNKNOWNS + 1
     normal, rows, points = np.zeros((size, size)), np.zeros((size, 2 * count)), np.zeros((4, count))
-    own, settled_at = np.empty((2, size)), np.inf
+    own, volume, settled_at = np.empty((2, size)), np.empty((4, size)), np.inf
     for noise_scale in noise_scales:
         if noise_scale == settled_at:
             continue
+        volume[:], scatter, observed = 0, 0.0, 1e-9  # Laplace's term: its curvature in u, and then its gradient
         for i in range(count):
             turn, z, shared = scaled(extras, times[i]), points[1, i], 0.0
             origin = turned(transformed(transform, (origins[i, 0], origins[i, 1], origins[i, 2])), turn)
@@ -198,11 +206,26 @@ def _fit(
                 own[0, 9 + k], own[1, 9 + k] = near_a * shapes[i, k], near_b * shapes[i, k]
             own[0, _UNKNOWNS], own[1, _UNKNOWNS] = by_a * z - e_a, by_b * z - e_b
             weight, drop = 1 / (1 + chi_square / SOFTNESS), 1 / (certainty + root)  # (I - drop g g')^2 = I - g g' / n
+            seen, per_volume = weight**2 * (1 - 1 / certainty), sigmas[i] * (weight / certainty) ** 2
+            scatter, observed = scatter + (weight * z) ** 2, observed + seen
+            for k in range(3):
+                volume[3, k] += per_volume * certainty * (by_a * own[0, k] + by_b * own[1, k])
+                for j in range(3):
+                    volume[j, k] += per_volume * sigmas[i] * (own[0, j] * own[0, k] + own[1, j] * own[1, k])
+            for k in range(SHAPES):
+                volume[3, 9 + k] += seen * shapes[i, k]
             for k in range(size):
-                taken = drop * (by_a * own[0, k] + by_b * own[1, k])
+                coupling = by_a * own[0, k] + by_b * own[1, k]
+                volume[3, k] -= per_volume * (certainty - 1) * coupling  # g changes with z, which follows x.
+                taken = drop * coupling
                 rows[k, 2 * i] = weight * (own[0, k] - by_a * taken)
                 rows[k, 2 * i + 1] = weight * (own[1, k] - by_b * taken)
         _gram(rows, normal)
+        variance = min(scatter / observed, MAX_VARIANCE)
+        for k in range(_UNKNOWNS):
+            normal[_UNKNOWNS, k] -= variance * volume[3, k]
+            for j in range(3):
+                normal[j, k] += variance * volume[j, k]
         settled_at = noise_scale if _step(normal, free, transform, extras) < _SETTLED else np.inf
     return normal, points
 

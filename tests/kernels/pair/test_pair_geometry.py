@@ -75,15 +75,15 @@ def test_facets_are_shown_where_the_lens_puts_them_at_their_rows_time(camera):
 
 
 def sighted(rng, truth, sigma, readout=(0, 0, 0)):
-    directions, ranges_m = PINHOLE.bearings(rng.uniform((150, 100), (490, 380), (300, 2))), rng.uniform(1, 3, 300)
+    directions, guessed_m = PINHOLE.bearings(rng.uniform((150, 100), (490, 380), (300, 2))), rng.uniform(1, 3, 300)
+    ranges_m = guessed_m * np.exp(rng.normal(0, sigma, 300))
     points, times = truth.inverse().apply(directions * ranges_m[:, None]), np.zeros(300)
     for _ in range(4):
         pixels = PINHOLE.project(Rotation.from_rotvec(times[:, None] * readout).apply(points))
         times = pixels[:, 1] / PINHOLE.height - 0.5
     pixels += rng.normal(0, 0.3, (300, 2))
     pixels[:60] += rng.uniform(5, 15, (60, 2)) * rng.choice([-1, 1], (60, 2))
-    guessed_m, shapes = ranges_m * np.exp(rng.normal(0, sigma, 300)), np.zeros((300, SHAPES))
-    rays = Rays(np.zeros((300, 3)), directions, guessed_m, np.full(300, sigma), shapes)
+    rays = Rays(np.zeros((300, 3)), directions, guessed_m, np.full(300, sigma), np.zeros((300, SHAPES)))
     return rays, pixels, (LensTable.of(PINHOLE).sightings(pixels, np.tile([0.3**-2, 0, 0.3**-2], (300, 1))), times)
 
 
@@ -98,6 +98,7 @@ def test_a_turn_during_the_readout_is_noticed_and_measured():
 
 
 def test_bundle_adjustment_agrees_with_scipy():
+    """The guesses are far better than they are told to be, so that Laplace's term vanishes."""
     rng, hosts = np.random.default_rng(0), np.arange(30) % 3
     steps = np.vstack([np.zeros(6), rng.normal(0, 0.1, (2, 6))])
     bearings, logs = FISHEYE.bearings(rng.uniform(150, 400, (30, 2))), rng.normal(0, 0.2, 30)
@@ -108,7 +109,7 @@ def test_bundle_adjustment_agrees_with_scipy():
         points = steps[hosts, :3] + turns[hosts].apply(bearings * np.exp(logs)[:, None])
         return FISHEYE.project(turns[views].inv().apply(points[landmarks] - steps[views, :3]))
 
-    pixels, guesses = pixels_of(steps, logs) + rng.normal(0, 0.05, (60, 2)), logs + rng.normal(0, 0.1, 30)
+    pixels, guesses = pixels_of(steps, logs) + rng.normal(0, 0.05, (60, 2)), logs + rng.normal(0, 0.02, 30)
 
     def misses(x):
         errors = pixels_of(np.append(np.zeros(6), x[:12]).reshape(3, 6), x[12:]) - pixels
@@ -143,6 +144,27 @@ def test_with_loose_ranges_it_is_never_degenerate_and_its_covariance_is_true(shi
         assert np.less(fit.world_from_camera.distance_to(truth), (0.015, 0.005)).all()
         sigmas.append(fit.world_from_camera.squared_sigmas_to(truth, fit.covariance))
     assert 2 < np.median(sigmas) < 14
+
+
+def by_ray_fit(rays, sightings, times, start):
+    return fit_rays(rays, sightings, times, ViewState(start), np.ones(12)).world_from_camera
+
+
+def by_bundle_adjustment(rays, sightings, _, start):
+    numbers, logs = np.arange(len(sightings)), np.log(rays.ranges_m)
+    bundle = Bundle(0 * numbers, rays.directions, logs, rays.log_range_sigmas, numbers, 0 * numbers + 1, sightings)
+    priors = [(Pose.identity(), np.full(6, 1e-7)), (start, np.ones(6))]
+    return adjust(bundle, [Pose.identity(), start], logs, priors, np.ones(12)).poses[1]
+
+
+@pytest.mark.parametrize("fitted", [by_ray_fit, by_bundle_adjustment])
+def test_poor_guesses_of_the_ranges_do_not_pass_for_a_longer_shift_with_a_turn_against_it(fitted):
+    """Without Laplace's term, the mean is 11 mm and 0.3 degrees off."""
+    truth, errors = Pose(np.eye(3), np.array([0.05, 0, 0])), []
+    for seed in range(20):
+        rays, _, sightings = sighted(np.random.default_rng(seed), truth, 0.25)
+        errors.append(truth.step_to(fitted(rays, *sightings, truth)))
+    assert np.abs(np.mean(errors, axis=0)).max() < 0.0015
 
 
 @pytest.mark.parametrize("on_a_line", [False, True])
