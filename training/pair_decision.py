@@ -26,7 +26,7 @@ from edgepose.runtime.estimators.cabin.pose_search import PoseSearch
 from edgepose.runtime.estimators.cabin.views import Views
 from edgepose.runtime.estimators.pair.alignment import Alignment, align
 from edgepose.runtime.estimators.pair.engine import NARROW_SEARCH, WIDE_SEARCH
-from edgepose.runtime.estimators.pair.keyframing import is_usable, make_keyframe
+from edgepose.runtime.estimators.pair.keyframing import is_usable, make_keyframe, patch_pixels
 from edgepose.runtime.estimators.pair.picture import DECISION, Picture
 from edgepose.runtime.estimators.pair.ranging import with_measured_ranges
 from edgepose.runtime.integrity.pair import covariance_parts
@@ -40,6 +40,8 @@ MAX_RISK = 0.05
 _WRONG_RAD, _WRONG_SHARE, _WRONG_M = np.radians(4), 0.08, (0.15, 0.8)  # a little inside what the figures call wrong
 _NEAR_RAD, _FAR_RAD = np.radians([1.0, 7.0])  # on each axis, and the same share of the range
 _CALIBRATION_SIGMAS = np.array([0.01, 0.003, 0.003, 0.008])  # focal length, centre, and first coefficient
+_MISJUDGED_STRENGTHS, _MOST_FLATTER, _BEND_SIGMA = (0.0, 1.0, 1.5), 0.3, 0.17  # of log ranges
+_WAVES, _WAVE_RAD = 6, 4.0  # across the image
 _ROUNDS, _STRANGERS, _PARTNERS = 2, 3, 4
 
 
@@ -105,10 +107,26 @@ def _keyframe(place: Place, network: PairNetwork, rng: Generator) -> Keyframe | 
     keyframe = make_keyframe(picture, shot.world_from_camera, network, shot.range_m if has_depth else None)
     if not is_usable(picture, keyframe):
         return None
+    keyframe = keyframe if has_depth else _misjudged(keyframe, rng)
     if has_depth or place.is_cabin or draw > 0.65:
         return keyframe
     views = [(Picture(each.camera, each.image, network), each.world_from_camera) for each in place.queries[:_PARTNERS]]
     return with_measured_ranges(keyframe, views) or keyframe
+
+
+def _misjudged(keyframe: Keyframe, rng: Generator) -> Keyframe:
+    """A network knows simulated places too well. Its guess of a real one is flatter, and off over whole regions."""
+    marks, camera, strength = keyframe.landmarks, keyframe.camera, rng.choice(_MISJUDGED_STRENGTHS)
+    waves, phases = rng.normal(0, _WAVE_RAD / camera.width, (2, _WAVES)), rng.uniform(0, 2 * np.pi, _WAVES)
+    flatter, usual_m = strength * rng.uniform(0, _MOST_FLATTER), np.median(marks.ranges_m)
+
+    def misjudged(pixels: Floats, ranges_m: Floats) -> Floats:
+        bends = np.sin(pixels @ waves + phases).sum(axis=1) * (2 / _WAVES) ** 0.5
+        return ranges_m * (usual_m / ranges_m) ** flatter * np.exp(strength * _BEND_SIGMA * bends)
+
+    landmarks = replace(marks, ranges_m=misjudged(marks.pixels, marks.ranges_m))
+    patch_ranges_m = misjudged(patch_pixels(camera), keyframe.patch_ranges_m)
+    return replace(keyframe, landmarks=landmarks, patch_ranges_m=patch_ranges_m)
 
 
 def _at_its_scale(truth: Pose, place: Place, views: Views) -> Pose:

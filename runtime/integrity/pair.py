@@ -15,12 +15,14 @@ from edgepose.kernels.geometry.pose import Sigmas
 from edgepose.models.decision import Decision
 from edgepose.runtime.integrity.status import Reason
 
-RIVAL_RAD = np.radians(3.0)  # Poses further apart than this are rivals.
 CABIN_MAX_SIGMA_M = 0.11
 FILLED_LOG_RANGE_SIGMA = 0.2  # of a guess that measured neighbours have corrected
 
+_NEVER_RIVAL_RAD, _ALWAYS_RIVAL_RAD = np.radians([3.0, 8.0])
+_RIVAL_CHI_SQUARE = 22.5  # 99.9 %
 _MIN_LEAD = 1.5  # times the breadth of a rival
 _MAX_SIGMA_RAD = np.radians(2.0)
+_USUAL_SIGMA_RAD = 1e-3  # of a fit; it only sets the unit of a fitted factor
 _RELOC_MAX_SIGMA_SHARE, _RELOC_MAX_SIGMA_M = 0.03, (0.08, 0.3)  # The share is of the landmarks' range.
 _OF_GRIP = frozenset({"turn_grip", "shift_grip", "separation", "closeness", "stillness", "readout_grip"})
 
@@ -57,7 +59,6 @@ class FitSummary:
     range_m: float  # the inliers' median
     log_scale_sigma: float  # that keyframe's
     guessed_share: float  # of the inliers, whose own range was not measured
-    shape_error: float  # how far the fit bent the guessed ranges, in standard deviations
     readout_rad: float  # the turn from the top row to the bottom one
     readout_step: Floats  # that the pose would take, in the world, if a turn that is held at zero were fitted
 
@@ -79,7 +80,6 @@ def features_of(fit: FitSummary) -> dict[str, float]:
         "fineness": -fit.level,
         "tightness": -fit.noise_scale,
         "rest": -math.log(fit.last_step_rad + 1e-3),
-        "shape": -fit.shape_error,
         "turn_grip": -math.log(turn[-1]) / 2,
         "shift_grip": -math.log(shift[-1] / fit.range_m**2) / 2,
         "separation": -math.log(max(turn[-1] * held[1], 1e-9)),  # A narrow view can hardly tell a turn from a shift.
@@ -90,7 +90,7 @@ def features_of(fit: FitSummary) -> dict[str, float]:
 
 
 def covariance_parts(fit: FitSummary) -> list[Floats]:
-    """The fit's own; the scale's; and floors for the calibration, for guessed ranges and for a rolling shutter."""
+    """The fit's own, evened and as it is; the scale's; and floors for the calibration and for a rolling shutter."""
     # Ranges that were only filled in from measured ones share their errors, which tells if few of those are seen.
     guessed_share, even = fit.guessed_share, np.diag([fit.range_m**2] * 3 + [1.0] * 3)
     log_scale_sigma = max(fit.log_scale_sigma, FILLED_LOG_RANGE_SIGMA * guessed_share**4)
@@ -99,21 +99,27 @@ def covariance_parts(fit: FitSummary) -> list[Floats]:
         math.hypot(*fit.baseline_m) / fit.range_m,
     )
     return [
-        fit.covariance,
+        _evened(fit.covariance, fit.range_m),
         np.outer(unscaled, unscaled),
         np.radians(0.1) ** 2 * even,
         (0.01 * fit.turn_rad) ** 2 * even,
-        (0.1 * parallax * guessed_share) ** 2 * even,
+        fit.covariance,
         (0.01 * parallax) ** 2 * even,
-        ((0.1 + 0.15 * guessed_share) * fit.readout_rad) ** 2 * even,
+        (0.1 * fit.readout_rad) ** 2 * even,
         np.outer(fit.readout_step, fit.readout_step),
     ]
 
 
-def hidden_readout(fit: FitSummary) -> Floats:
-    """More covariance for a camera that may be in a crash. Guessed ranges bend to hide a fast turn during the readout,
-    so the fit sees only about a third of what that would change."""
-    return 8 * fit.guessed_share**2 * np.outer(fit.readout_step, fit.readout_step)
+def _evened(covariance: Floats, range_m: float) -> Floats:
+    """Its matrix square root, with shifts as shares of the range.
+
+    Errors that neighbouring patches share matter most where a fit is tight. A plain factor that covered those
+    directions would overstate the loose ones several times.
+    """
+    units = np.repeat([range_m, 1.0], 3)
+    values, vectors = np.linalg.eigh(covariance / np.outer(units, units))
+    vectors *= units[:, None]
+    return _USUAL_SIGMA_RAD * (vectors * np.sqrt(values.clip(min=0))) @ vectors.T
 
 
 def reason_to_refuse(
@@ -131,6 +137,11 @@ def reason_to_refuse(
     if any(_MIN_LEAD * breadth > features["breadth"] for breadth in rival_breadths):
         return Reason.AMBIGUOUS
     return None if is_firm(covariance, max_sigma_m) else Reason.NO_GRIP
+
+
+def are_rivals(apart_rad: float, squared_sigmas: float) -> bool:
+    """Two loose fits of one pose are not."""
+    return bool(apart_rad > (_NEVER_RIVAL_RAD if squared_sigmas > _RIVAL_CHI_SQUARE else _ALWAYS_RIVAL_RAD))
 
 
 def is_firm(covariance: Floats, max_sigma_m: float) -> bool:

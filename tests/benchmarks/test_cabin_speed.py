@@ -51,7 +51,7 @@ def test_from_scratch(benchmark, pair_network, name, depth):
         for number, case in enumerate(cases):
             range_m, camera = case.range_m if depth else None, case.query_camera or case.camera
             keyframe = enroll_cabin(case.camera, case.image, range_m=range_m, network=pair_network).keyframe
-            locator, source = CabinLocator(CabinReference(camera, keyframe), pair_network), Source(keyframe)
+            locator, source = CabinLocator(CabinReference(camera, keyframe), pair_network, grow=False), Source(keyframe)
             features = Features(KINDS["SIFT"], case.camera, case.image)
             locator.warm_up()
             for image, truth in case.queries:

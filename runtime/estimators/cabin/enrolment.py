@@ -76,14 +76,10 @@ class _Survey:
     def __init__(self, camera: Camera, keyframe: Keyframe, network: PairNetwork) -> None:
         self._network, self._home = network, keyframe.world_from_camera
         self._growth, self._search = Growth(camera, [keyframe], network), PoseSearch(keyframe.camera)
-        self._views, self._log_scale_sigma = self._growth.views(self._search), keyframe.log_scale_sigma
+        self._views = self._growth.views(self._search)
 
     def reference(self) -> CabinReference:
-        grown = self._growth.views(self._search).reference()
-        anchor, *rest = (
-            replace(each, log_scale_sigma=self._log_scale_sigma) for each in (grown.keyframe, *grown.grown)
-        )
-        return CabinReference(grown.camera, anchor, tuple(rest))
+        return self._growth.views(self._search).reference()
 
     def follow(self, video: Iterable[Image]) -> None:
         last = self._home
@@ -155,8 +151,8 @@ class _Survey:
         return node
 
     def _rescale(self, factor: float, log_sigma: float) -> None:
-        self._growth.rescale(factor)
-        self._growth.has_guessed_scale, self._log_scale_sigma = False, max(log_sigma, MEASURED_LOG_SCALE_SIGMA)
+        self._growth.rescale(factor, max(log_sigma, MEASURED_LOG_SCALE_SIGMA))
+        self._growth.has_guessed_scale = False
 
     def _lean_on(self, given: dict[Node, Pose]) -> bool:
         """As far as those poses agree with the measured ones. False if none does."""

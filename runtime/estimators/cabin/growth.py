@@ -23,7 +23,13 @@ from edgepose.runtime.estimators.cabin.lens import changed, lens_step
 from edgepose.runtime.estimators.cabin.pose_search import PoseSearch
 from edgepose.runtime.estimators.cabin.views import Views, spacing, spacings
 from edgepose.runtime.estimators.pair.alignment import Alignment
-from edgepose.runtime.estimators.pair.keyframing import GUESSED_LOG_RANGE_SIGMA, make_keyframe, patch_pixels
+from edgepose.runtime.estimators.pair.keyframing import (
+    GUESSED_LOG_RANGE_SIGMA,
+    GUESSED_LOG_SCALE_SIGMA,
+    SHARED_LOG_SCALE_SIGMA,
+    make_keyframe,
+    patch_pixels,
+)
 from edgepose.runtime.estimators.pair.picture import Picture, optics_of
 from edgepose.runtime.estimators.pair.ranging import LEAST_SIGMA, USEFUL_SIGMA, factors_near, sight
 from edgepose.runtime.estimators.pair.source import Source
@@ -167,9 +173,10 @@ class Growth:
         if self.has_guessed_scale:
             self._take_the_guessed_scale()
 
-    def rescale(self, factor: float) -> None:
+    def rescale(self, factor: float, log_sigma: float) -> None:
         """About the enrolled camera."""
         for node in self.nodes:
+            node.given = replace(node.given, log_scale_sigma=log_sigma)
             node.rescale(self.nodes[0].pose.position, factor)
 
     def _fitted(self, bundle: Bundle, noise_scales: Floats) -> Adjusted:
@@ -189,10 +196,12 @@ class Growth:
         return float(cost) / SHARED_ERRORS**2
 
     def _take_the_guessed_scale(self) -> None:
-        """The network has guessed it in every keyframe."""
+        """The network has guessed it in every keyframe, and the mean is surer than one guess."""
         errors = [(node.logs - node.given_logs)[node.sigmas < USEFUL_SIGMA] for node in self.nodes]
         if medians := [np.median(each) for each in errors if len(each) >= _LEAST_RANGED]:
-            self.rescale(float(np.exp(-np.mean(medians))))
+            shared = SHARED_LOG_SCALE_SIGMA**2
+            variance = shared + (GUESSED_LOG_SCALE_SIGMA**2 - shared) / len(medians)
+            self.rescale(float(np.exp(-np.mean(medians))), variance**0.5)
 
     def _node_of(self, placed: Alignment) -> Node:
         """Its guessed ranges are brought to those of the landmarks that placed it."""

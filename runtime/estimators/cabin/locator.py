@@ -39,18 +39,17 @@ class CabinLocator:
         network: PairNetwork | None = None,
         bridge: bool = False,
         grow: bool = True,
-        live: bool = False,
     ) -> None:
         """With `bridge`, for consecutive frames, a pose is carried through them while the reference is out of view.
 
-        A frame waits until the reference has grown by the last, so that a run can be repeated. A `live` one does not.
+        No frame waits for the reference to grow. For a run that can be repeated, call `finish_growing` between frames.
         """
         self.camera, self.network = reference.camera, network or PairNetwork(FOR_A_CABIN)
         self.runs_on, self._watch = self.network.runs_on, Stopwatch()
         self._growth = Growth(self.camera, (reference.keyframe, *reference.grown), self.network)
         self._search = PoseSearch(optics_of(self.camera).camera)
         self._views = self._growth.views(self._search)
-        self._bridge, self._trail, self._grows, self._is_live = bridge, Trail(), grow, live
+        self._bridge, self._trail, self._grows = bridge, Trail(), grow
         self._helper, self._grower = ThreadPoolExecutor(1, "edgepose-cabin"), ThreadPoolExecutor(1, "edgepose-growth")
         self._growing: Future[Views] | None = None
         self.reset()
@@ -64,15 +63,14 @@ class CabinLocator:
     def reset(self) -> None:
         """The next frame starts from scratch."""
         self._last: Pose | None = None
-        self._step, self._away, self._is_calm = np.zeros(6), False, False
+        self._step, self._away, self._is_calm, self._is_bent = np.zeros(6), False, False, False
         self._trail.restart(None)
 
     def locate(self, image: Image, search: bool = True) -> Estimate:
         """From the last pose, or if that fails and it may `search`, from scratch."""
         self._watch = Stopwatch()
-        if self._growing and (self._growing.done() or not self._is_live):
-            with self._watch.stage("grow"):
-                self.finish_growing()
+        if self._growing and self._growing.done():
+            self.finish_growing()
         picture = Picture(self._views.camera, image, self.network)
         attempt = Attempt(picture)
         estimate = Estimate(reason=Reason.BLANK_IMAGE) if is_blank(picture.grey) else self._measure(attempt, search)
@@ -86,7 +84,7 @@ class CabinLocator:
         return self._watch.stop(estimate)
 
     def finish_growing(self) -> None:
-        """Between frames, so that the next need not wait."""
+        """Waits for the keyframe that is being added."""
         growing, self._growing = self._growing, None
         if growing:
             self._views = growing.result()
@@ -109,17 +107,21 @@ class CabinLocator:
         elif views.covisibility(picture, bridged.pose) > _GLIMPSE:
             attempt.converge(views.near(picture, bridged.pose), bridged.pose, _FOLLOWING_ROUNDS, NARROW_SEARCH)
 
-        estimate = attempt.verified(CABIN_MAX_SIGMA_M, may_crash=True)
+        estimate = attempt.verified(CABIN_MAX_SIGMA_M)
         assert isinstance(estimate.evidence, PairEvidence)
         estimate = replace(estimate, evidence=replace(estimate.evidence, keyframes=len(views.sources)))
         # One frame can hide a turn during its readout, but hardly two in a row. A bent keyframe would mislead for good.
-        was_calm, self._is_calm = self._is_calm, bool(attempt.found and attempt.best and not attempt.best.is_rolling)
-        if attempt.found and attempt.best:
-            if self._grows and was_calm and not self._growing and views.would_gain_by(attempt.best):
+        best = attempt.best
+        was_bent, self._is_bent = self._is_bent, bool(best and best.is_plausible and best.is_rolling)
+        if was_bent and estimate.pose and best and best.may_hide_readout:
+            estimate = Estimate(reason=Reason.NO_GRIP, evidence=estimate.evidence)
+        was_calm, self._is_calm = self._is_calm, bool(attempt.found and not self._is_bent)
+        if attempt.found and best:
+            if self._grows and was_calm and not self._growing and views.would_gain_by(best):
                 picture.keep()
-                self._growing = self._grower.submit(self._grown_by, attempt.best)
+                self._growing = self._grower.submit(self._grown_by, best)
             if self._bridge and estimate.pose and estimate.covariance is not None:
-                self._trail.restart(PoseNode(view, estimate.pose, estimate.covariance, attempt.best))
+                self._trail.restart(PoseNode(view, estimate.pose, estimate.covariance, best))
             return estimate
         if search and not was_away:
             bridged = self._trail.extend_to(view)

@@ -15,13 +15,15 @@ from edgepose.runtime.estimators.pair.matching import Matches, MatchPass, find_l
 from edgepose.runtime.estimators.pair.picture import Picture
 from edgepose.runtime.estimators.pair.source import Source
 from edgepose.runtime.estimators.pair.support import log_likelihoods, weigh
-from edgepose.runtime.integrity.pair import FILLED_LOG_RANGE_SIGMA, FitSummary, Support, features_of
+from edgepose.runtime.integrity.pair import FILLED_LOG_RANGE_SIGMA, FitSummary, Support, covariance_parts, features_of
 
 _ANNEALING, _REFINING, _SETTLING = np.array([6.0, 4, 2.5, 1.5, 1, 1, 1]), np.array([3, 1.7, 1, 1, 1]), np.ones(4)
 _NOISE_SCALES = np.array([1, 1.4, 2, 2.8])  # Sliding highlights or a poor calibration add to the matches' own errors.
 _RANSAC_PX, _RANSAC_DRAWS = 2.0, 300  # the threshold is in pixels of the pass's level
 _PRIOR_RAD, _PRIOR_SHARE = np.radians(35), 0.6  # of the landmarks' usual range
 _LEAST_INLIERS = 7
+_STIFF, _LOOSE = 0.3, 2.0  # factors on the standard deviations of guessed ranges
+_STRAINED = 0.7  # the mean square of their errors, over which the guess may be worse than was told
 _MOST = 0.8  # of the matches: if a fit explains so many, no other start is tried
 _HINT_OF_READOUT, _PROOF_OF_READOUT = 15.0, 60.0  # chi-squares of sightings that are taken to be independent
 _LEAST_READOUT_RAD = np.radians(1.5)  # A hand-held keyframe is bent about so much too, so a smaller one is no gain.
@@ -42,6 +44,11 @@ class Alignment:
     def is_rolling(self) -> bool:
         """Whether the camera was found to turn during the readout."""
         return self.fit.free is ROLLING_SHUTTER
+
+    @property
+    def may_hide_readout(self) -> bool:
+        """No such turn was found, but guessed ranges could pass one off as a shift."""
+        return not self.is_rolling and self.matches.is_guessed
 
     @cached_property
     def inliers(self) -> Bools:
@@ -84,7 +91,6 @@ class Alignment:
             range_m=self.usual_range_m,
             log_scale_sigma=keyframe.log_scale_sigma,
             guessed_share=int(np.count_nonzero(is_guessed & self.inliers)) / max(self.support.inliers, 1),
-            shape_error=math.hypot(*fit.state.shape.tolist()),
             readout_rad=math.hypot(*fit.state.readout.tolist()),
             readout_step=(released[:6].reshape(2, 3) @ self.pose.rotation.T).ravel(),
         )
@@ -97,9 +103,17 @@ class Alignment:
     def risk(self) -> float:
         return self.matches.picture.decision.risk(self.features)
 
+    @cached_property
+    def covariance(self) -> Floats:
+        return self.matches.picture.decision.covariance(self.features, covariance_parts(self.summary))
+
     @property
     def is_accepted(self) -> bool:
         return self.risk <= self.matches.picture.decision.max_risk
+
+    @property
+    def is_plausible(self) -> bool:
+        return self.risk < 0.5
 
     @property
     def rank(self) -> tuple[bool, float]:
@@ -138,9 +152,10 @@ def align(source: Source, picture: Picture, start: "Pose | Alignment", passes: S
 def fit_matches(matches: Matches, start: ViewState, is_rough: bool = False) -> Alignment:
     """With a turn during the readout only if the matches prove one, since fitting it loosens the pose."""
 
-    def fitted(view: ViewState, noise_scales: Floats, free: Ints) -> Alignment:
-        fit = fit_rays(matches.rays, matches.sightings, matches.times, view, noise_scales, free)
-        return Alignment(matches, fit, float(noise_scales[-1]), start.world_from_camera)
+    def fitted(view: ViewState, noise_scales: Floats, free: Ints, these: Matches | None = None) -> Alignment:
+        these = these or matches
+        fit = fit_rays(these.rays, these.sightings, these.times, view, noise_scales, free)
+        return Alignment(these, fit, float(noise_scales[-1]), start.world_from_camera)
 
     def likelier(*alignments: Alignment) -> Alignment:
         return max(alignments, key=lambda each: each.log_likelihood)
@@ -150,8 +165,15 @@ def fit_matches(matches: Matches, start: ViewState, is_rough: bool = False) -> A
     is_poor = np.count_nonzero(best.inliers) < _MOST * len(best.inliers)
     if is_rough and is_poor and (drawn := _drawn_pose(matches, start.world_from_camera)):
         best = likelier(best, fitted(ViewState(drawn), _ANNEALING, GLOBAL_SHUTTER))
-    if not best.is_rolling and ((is_rough and is_poor) or _hints_at_readout(best.fit)):
-        rolling = fitted(best.fit.state, schedule, ROLLING_SHUTTER)
+    stiff = _doubted(matches, _STIFF) if matches.is_guessed else None
+    if stiff and np.mean(best.fit.range_errors**2) > _STRAINED:
+        best = likelier(best, fitted(ViewState(best.pose), schedule, GLOBAL_SHUTTER, _doubted(matches, _LOOSE)))
+        matches = best.matches
+    if best.is_rolling or (is_rough and is_poor) or _hints_at_readout(best.fit):
+        rolling = best if best.is_rolling else fitted(best.fit.state, schedule, ROLLING_SHUTTER)
+        if stiff:  # Guessed ranges bend to hide the turn, which makes a false minimum.
+            unbent = fitted(ViewState(best.pose), _ANNEALING[:4], ROLLING_SHUTTER, stiff)
+            rolling = likelier(rolling, fitted(unbent.fit.state, _REFINING, ROLLING_SHUTTER))
         best = likelier(best, rolling) if _proves_readout(rolling.fit) else best
     noise_scale = _NOISE_SCALES[log_likelihoods(matches, best.fit, 1.0, _NOISE_SCALES).sum(axis=1).argmax()]
     if noise_scale > 1:
@@ -159,6 +181,13 @@ def fit_matches(matches: Matches, start: ViewState, is_rough: bool = False) -> A
     if best.is_rolling and not _proves_readout(best.fit):
         best = fitted(replace(best.fit.state, readout=np.zeros(3)), noise_scale * _REFINING, GLOBAL_SHUTTER)
     return best
+
+
+def _doubted(matches: Matches, factor: float) -> Matches:
+    rays = matches.rays
+    return replace(
+        matches, rays=replace(rays, log_range_sigmas=factor * rays.log_range_sigmas, shapes=factor * rays.shapes)
+    )
 
 
 def _hints_at_readout(fit: RayFit) -> bool:

@@ -20,7 +20,6 @@ WIDE_SEARCH = (QUARTER_SIZE, HALF_SIZE, FULL_SIZE)  # within 64
 
 _HOPELESS = 5.0  # breadth, under which a further round changes nothing
 _CONVINCING = 0.02  # of the risk that is allowed: nor does it under this
-_PLAUSIBLE = 0.5  # risk, under which a further keyframe's matches may join those that bear them out
 _SETTLED_RAD, _FOLLOWED_RAD = np.radians([1.0, 2.5])  # and the same share of the landmarks' range
 _TRUSTED_PATCHES, _PATCH_SHARE = 70, 0.6
 
@@ -86,7 +85,7 @@ class Attempt:
                 if found.is_accepted:
                     self._supported.append(found)
                     return True
-            is_plausible, is_worse = found.risk < _PLAUSIBLE, last and found.support.breadth < last.support.breadth
+            is_plausible, is_worse = found.is_plausible, last and found.support.breadth < last.support.breadth
             if is_worse or (settled and passes is WIDE_SEARCH and not is_plausible):
                 break
             last, passes = found, NARROW_SEARCH if is_plausible else WIDE_SEARCH
@@ -101,7 +100,7 @@ class Attempt:
         for source in sorted(others, key=lambda source: -source.covisibility(self.picture, best.pose))[:count]:
             known = [each for each in self._supported if each.matches.source is source]
             found = known[0] if known else align(source, self.picture, best.pose, NARROW_SEARCH)
-            if found and found.risk < _PLAUSIBLE and not is_rival(best, found):
+            if found and found.is_plausible and not is_rival(best, found):
                 matches.append(found.matches)
             elif found and found.is_accepted:
                 self._supported.append(found)
@@ -109,9 +108,9 @@ class Attempt:
             together = fit_matches(joined(matches), best.fit.state)
             self.best = together if together.is_accepted else best
 
-    def verified(self, max_sigma_m: float, may_crash: bool = False) -> Estimate:
+    def verified(self, max_sigma_m: float) -> Estimate:
         work = PairEvidence(self.rounds, self._asked_network)
-        return verify(self.best, self._supported, work, max_sigma_m, may_crash)
+        return verify(self.best, self._supported, work, max_sigma_m)
 
 
 def is_convincing(alignment: Alignment) -> bool:

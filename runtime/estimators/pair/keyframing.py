@@ -15,6 +15,7 @@ from edgepose.runtime.estimators.pair.picture import Picture
 
 GUESSED_LOG_RANGE_SIGMA = 0.25  # of each of the network's ranges
 GUESSED_LOG_SCALE_SIGMA = 0.25  # of their common factor
+SHARED_LOG_SCALE_SIGMA = 0.15  # the part of that which all views of one place share
 MEASURED_LOG_SCALE_SIGMA = 0.01
 _LANDMARKS, _LEAST_LANDMARKS = 700, 60
 _LEAST_RIGID_SHARE = 0.4  # of the image is kept, whatever the network says of it

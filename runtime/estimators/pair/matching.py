@@ -11,6 +11,7 @@ from edgepose.kernels.pair.patch_search import cut_patches, search_patches
 from edgepose.kernels.pair.ray_fit import Rays, ViewState
 from edgepose.runtime.estimators.pair.picture import Picture
 from edgepose.runtime.estimators.pair.source import Source
+from edgepose.runtime.integrity.pair import FILLED_LOG_RANGE_SIGMA
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class Matches:
     sightings: Floats
     times: Floats  # in the readout, from -1/2 to 1/2
     rays: Rays
+
+    @property
+    def is_guessed(self) -> bool:
+        """Whether most of their ranges are."""
+        return 2 * int(np.count_nonzero(self.rays.log_range_sigmas >= FILLED_LOG_RANGE_SIGMA)) > len(self.numbers)
 
 
 def joined(several: Sequence[Matches]) -> Matches:

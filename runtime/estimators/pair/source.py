@@ -13,7 +13,7 @@ from edgepose.kernels.pair.contrast import Atlas, contrasts
 from edgepose.kernels.pair.facets import Facets
 from edgepose.kernels.pair.ray_fit import Rays
 from edgepose.maps.store.keyframe import Keyframe
-from edgepose.runtime.estimators.pair.keyframing import GUESSED_LOG_RANGE_SIGMA, GUESSED_LOG_SCALE_SIGMA
+from edgepose.runtime.estimators.pair.keyframing import GUESSED_LOG_RANGE_SIGMA, SHARED_LOG_SCALE_SIGMA
 from edgepose.runtime.estimators.pair.picture import Picture, optics_of
 
 _NEIGHBOURS = np.array([[0.0, 0], [1, 0], [0, 1]])
@@ -49,7 +49,7 @@ class Source:
     def __init__(self, keyframe: Keyframe, like: "Source | None" = None) -> None:
         """`like` has the same image, whose contrast is then not worked out again."""
         self.keyframe, marks, pose = keyframe, keyframe.landmarks, keyframe.world_from_camera
-        self.is_measured = keyframe.log_scale_sigma < GUESSED_LOG_SCALE_SIGMA
+        self.is_measured = keyframe.log_scale_sigma < SHARED_LOG_SCALE_SIGMA
         self._merged: Sequence[Source] = ()
         self._atlas: Atlas | None = like.atlas if like else None
         bearings = optics_of(keyframe.camera).table.bearings(marks.pixels[:, None] + _NEIGHBOURS)

@@ -10,12 +10,12 @@ from edgepose.kernels.arrays import Floats
 from edgepose.kernels.geometry.pose import covariance_at
 from edgepose.runtime.estimators.pair.alignment import Alignment
 from edgepose.runtime.integrity.estimate import Estimate, PairEvidence
-from edgepose.runtime.integrity.pair import RIVAL_RAD, covariance_parts, hidden_readout, reason_to_refuse
+from edgepose.runtime.integrity.pair import are_rivals, reason_to_refuse
 from edgepose.runtime.integrity.status import Reason
 
 
 def verify(
-    alignment: Alignment | None, others: Sequence[Alignment], work: PairEvidence, max_sigma_m: float, may_crash: bool
+    alignment: Alignment | None, others: Sequence[Alignment], work: PairEvidence, max_sigma_m: float
 ) -> Estimate:
     if alignment is None:
         return Estimate(reason=Reason.NO_MATCH, evidence=work)
@@ -30,16 +30,18 @@ def verify(
         risk=alignment.risk,
         readout_turn_deg=math.degrees(alignment.summary.readout_rad),
     )
-    covariance = decision.covariance(alignment.features, covariance_parts(alignment.summary)) + _inherited(alignment)
-    covariance += hidden_readout(alignment.summary) if may_crash else 0
-    rival_breadths = [other.support.breadth for other in others if is_rival(alignment, other)]
+    covariance = alignment.covariance + _inherited(alignment)
+    rival_breadths = [
+        other.support.breadth for other in others if other is not alignment and is_rival(alignment, other)
+    ]
     if reason := reason_to_refuse(decision, alignment.features, covariance, rival_breadths, max_sigma_m):
         return Estimate(reason=reason, evidence=evidence)
     return Estimate(alignment.pose, covariance, evidence=evidence)
 
 
 def is_rival(alignment: Alignment, other: Alignment) -> bool:
-    return alignment.angle_to(other.pose) > RIVAL_RAD
+    squared_sigmas = alignment.pose.squared_sigmas_to(other.pose, alignment.covariance + other.covariance)
+    return are_rivals(alignment.angle_to(other.pose), squared_sigmas)
 
 
 def _inherited(alignment: Alignment) -> Floats:

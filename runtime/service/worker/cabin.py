@@ -20,7 +20,7 @@ class CabinAdapter:
             reference = read_cabin_reference(table.reference)
         with under_key("cabin.model" if table.model else "cabin"):
             network = pair_network(table.model or FOR_A_CABIN, networks)
-            self._locator = CabinLocator(reference, network, bridge=True, live=True)
+            self._locator = CabinLocator(reference, network, bridge=True)
         self._locator.warm_up()
         self.runs_on = self._locator.network.runs_on
 

@@ -54,7 +54,7 @@ def test_a_real_clip_is_measured_though_reversed_and_cropped_and_depth_makes_it_
     pairing = relate(CAMERA, a, b, [clips.cross_fade(a, b)[::2]], range_m, pair_network, [clips.cropped(frames[::-1])])
     assert (pairing.clip, pairing.metric, pairing.basis, pairing.unverified) == (1, True, "real_clip", None)
     assert pairing.clips[0].fault
-    assert np.less(pairing.estimate.pose.distance_to(truth), (0.07, np.radians(4))).all()
+    assert np.less(pairing.estimate.pose.distance_to(truth), (0.05, np.radians(3))).all()
     assert pairing.estimate.pose.squared_sigmas_to(truth, pairing.estimate.covariance) < 22
     assert pairing.clips[1].interpose_pose.distance_to(truth)[1] < np.radians(10)
 
@@ -92,16 +92,21 @@ def test_the_consensus_passes_over_a_stray_clip_and_keeps_the_spread():
 
 @pytest.fixture(scope="module")
 def room_pan():
-    """Views of a room that turn by 80 degrees and share nothing, and the last one's pose in the first."""
+    """Three ways between two views of a room that share nothing, and the last one's pose in the first."""
     room, rng, camera = make_room(3), np.random.default_rng(0), CAMERA.scaled(0.6)
     stage, light, bearings = room.staged(3), room.random_light(rng), camera.bearings(camera.pixel_grid())
-    poses = [LOOKING_FORWARD.moved(np.array([0, 0.1 * n, 1.6, 0, 0, 0.3 + 1.4 * n])) for n in np.linspace(0, 1, 11)]
-    frames = [stage.photograph(bearings, pose, light, rng, Sensor(lamp=0.0)).image for pose in poses]
-    return camera, frames, poses[0].inverse() @ poses[-1]
+
+    def pose(share, detour_m):
+        aside_m = detour_m * np.sin(np.pi * share)
+        return LOOKING_FORWARD.moved(np.array([aside_m, 0.1 * share, 1.6 + aside_m, 0, 0, 0.3 + 1.4 * share]))
+
+    ways = [[pose(share, detour_m) for share in np.linspace(0, 1, 8)] for detour_m in (0, -0.2, -0.4)]
+    ways = [[stage.photograph(bearings, each, light, rng, Sensor(lamp=0.0)).image for each in way] for way in ways]
+    return camera, ways, pose(0, 0).inverse() @ pose(1, 0)
 
 
 def test_vanishing_points_give_the_rotation_without_overlap_and_nothing_in_noise(room_pan):
-    camera, frames, truth = room_pan
+    camera, (frames, *_), truth = room_pan
     first, last = (find_axes(Picture(camera, frames[n], None)) for n in (0, -1))
     rough = truth.moved(np.radians([0, 0, 0, 10, -25, 5]))
     rotation, _ = nearest_allowed(first, last, rough.rotation)
@@ -111,9 +116,8 @@ def test_vanishing_points_give_the_rotation_without_overlap_and_nothing_in_noise
 
 
 def test_different_clips_that_the_edges_bear_out_are_measured(room_pan, pair_network):
-    camera, frames, truth = room_pan
-    different = [frames, frames[::2], [frames[n] for n in (0, 1, 3, 5, 7, 9, 10)], clips.cropped(frames, (384, 240))]
-    pairing = relate(camera, frames[0], frames[-1], different, network=pair_network)
+    camera, ways, truth = room_pan
+    pairing = relate(camera, ways[0][0], ways[0][-1], ways, network=pair_network)
     assert pairing.basis == "clips_and_edges"
     assert pairing.estimate.pose.distance_to(truth)[1] < np.radians(2)
 

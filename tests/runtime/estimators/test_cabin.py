@@ -51,7 +51,7 @@ def test_the_covariance_says_when_the_scale_is_guessed(locator, reference, inter
     truth = interior.moved(*MOVE)
     shift = truth.position - interior.mount.position
     share = np.sqrt(shift @ locator.locate(interior.shot(truth).image).covariance[:3, :3] @ shift) / (shift @ shift)
-    assert share > 0.15 if reference.keyframe.log_scale_sigma > 0.1 else share < 0.1
+    assert share > 0.15 if reference.keyframe.log_scale_sigma > 0.1 else share < 0.07
 
 
 def test_follows_without_the_network_or_drift_and_finds_a_jump(locator, reference, interior):
@@ -59,7 +59,7 @@ def test_follows_without_the_network_or_drift_and_finds_a_jump(locator, referenc
     estimates = [locator.locate(interior.shot(pose).image) for pose in poses]
     assert not any(estimate.evidence.network for estimate in estimates[:-1])
     assert ["turn" in estimate.timings_ms for estimate in estimates] == [True] + [False] * 14 + [True]
-    assert np.less(estimates[0].pose.distance_to(estimates[14].pose), 0.004).all()
+    assert np.less(estimates[0].pose.distance_to(estimates[14].pose), 0.003).all()
 
 
 def test_refuses_a_covered_lens_darkness_and_other_cabins_even_while_following(locator, interior):
@@ -79,7 +79,7 @@ def test_the_network_finds_a_camera_that_the_search_misses(locator, interior, mo
     truth = interior.moved(-0.18, 0.15, -0.12, -20, 45, -35)
     estimate = locator.locate(interior.shot(truth).image)
     assert estimate.evidence.network
-    assert_near(estimate, truth, 0.06)
+    assert_near(estimate, truth, 0.04)
 
 
 def test_says_how_far_the_camera_has_moved_from_its_enrolled_pose(locator, interior):
@@ -89,15 +89,18 @@ def test_says_how_far_the_camera_has_moved_from_its_enrolled_pose(locator, inter
 
 
 @pytest.mark.parametrize("readout", [(0, 5, 0), (-10, 0, 0), (4, -7, 6)])
-def test_a_turn_during_the_readout_is_measured_and_the_pose_is_the_middle_rows(locator, reference, interior, readout):
-    """With guessed ranges, a large one leaves too much doubt."""
+def test_a_turn_during_the_readout_is_measured_and_the_pose_is_the_middle_rows(locator, interior, readout):
     truth = interior.moved(0.05, 0, 0.03, 10, -20, 5)
     estimate = locator.locate(interior.shot(truth, (0, 0, 0, *readout)).image)
-    if estimate.reason is Reason.NO_GRIP and reference.keyframe.log_scale_sigma > 0.1 and np.linalg.norm(readout) > 5:
-        assert estimate.evidence.readout_turn_deg == pytest.approx(np.linalg.norm(readout), abs=0.7)
-        return
     assert_near(estimate, truth)
     assert estimate.evidence.readout_turn_deg == pytest.approx(np.linalg.norm(readout), abs=0.7)
+
+
+def test_guessed_ranges_need_two_unbent_frames_after_a_bent_one(locator, reference, interior):
+    truth = interior.moved(0.05, 0, 0.03, 10, -20, 5)
+    bent, unbent = interior.shot(truth, (0, 0, 0, 0, 5, 0)).image, interior.shot(truth).image
+    first = Reason.NO_GRIP if reference.keyframe.log_scale_sigma > 0.1 else None
+    assert [locator.locate(image).reason for image in (bent, unbent, unbent)] == [None, first, None]
 
 
 def test_weights_with_no_decision_of_their_own_get_a_stricter_one(tmp_path):

@@ -26,6 +26,12 @@ def carried():
     return interior, interior.shot(interior.mount), [interior.shot(pose).image for pose in poses], poses
 
 
+def located(locator, image):
+    """Once the reference has grown by the frame before."""
+    locator.finish_growing()
+    return locator.locate(image)
+
+
 def enrolled(carried, network, **more):
     interior, shot, *_ = carried
     return enroll_cabin(interior.camera, shot.image, interior.mount, network=network, **more)
@@ -39,10 +45,12 @@ def true_range_m(shot, keyframe):
 def test_verified_views_triangulate_the_ranges_and_nothing_drifts(carried, pair_network):
     interior, shot, images, poses = carried
     locator = CabinLocator(guessed := enrolled(carried, pair_network), pair_network)
-    estimates = [locator.locate(image) for image in images]
+    estimates = [located(locator, image) for image in images]
     found = [(estimate.pose, pose) for estimate, pose in zip(estimates, poses, strict=True) if estimate.pose]
     assert len(found) >= 11 and max(ours.distance_to(truth)[1] for ours, truth in found) < np.radians(1)
     assert np.less(estimates[-1].pose.distance_to(interior.mount), 0.005).all() and len(locator.reference.grown) >= 2
+
+    assert 0.15 < locator.reference.keyframe.log_scale_sigma < 0.2 < guessed.keyframe.log_scale_sigma
 
     ranged = locator.reference.keyframe.landmarks.log_range_sigmas < 0.1
     assert np.count_nonzero(ranged) > 100
@@ -72,9 +80,9 @@ def test_posed_views_mend_a_wrong_focal_length_and_leave_a_right_one(carried, pa
 def test_a_real_cabin_grows_from_one_image_though_no_fit_is_convincing(real_data, pair_network):
     cabin = RealCabin.read(real_data)
     locator = CabinLocator(enroll_cabin(cabin.camera, cabin.reference, network=pair_network), pair_network)
-    found = [(locator.locate(image).pose, truth) for image, truth in cabin.frames[28:58]]
+    found = [(located(locator, image).pose, truth) for image, truth in cabin.frames[28:58]]
     turns = [pose.distance_to(truth)[1] for pose, truth in found if pose]
-    assert len(locator.reference.grown) >= 3 and len(turns) >= 24 and max(turns) < np.radians(5)
+    assert len(locator.reference.grown) >= 3 and len(turns) >= 28 and max(turns) < np.radians(5)
 
 
 def test_what_is_carried_with_the_camera_is_not_learnt(carried, pair_network):
@@ -83,14 +91,14 @@ def test_what_is_carried_with_the_camera_is_not_learnt(carried, pair_network):
     card = cv2.resize(np.random.default_rng(0).integers(120, size=(12, 12), dtype=np.uint8), (70, 70))
     for image in map(np.copy, images[:9]):
         image[90:160, 40:110] = card
-        locator.locate(image)
+        located(locator, image)
     pixels = np.concatenate([keyframe.landmarks.pixels for keyframe in locator.reference.grown])
     assert len(pixels) > 300 and np.count_nonzero((np.abs(pixels - (75, 125)) < 29).all(axis=1)) <= 0.01 * len(pixels)
 
 
-def test_a_live_frame_does_not_wait_for_the_reference_to_grow(carried, pair_network, monkeypatch):
+def test_a_frame_does_not_wait_for_the_reference_to_grow(carried, pair_network, monkeypatch):
     _, shot, images, _ = carried
-    locator = CabinLocator(enrolled(carried, pair_network, range_m=shot.range_m), pair_network, live=True)
+    locator = CabinLocator(enrolled(carried, pair_network, range_m=shot.range_m), pair_network)
     go_on, add = threading.Event(), growth.Growth.add
     monkeypatch.setattr(growth.Growth, "add", lambda *given: go_on.wait(60) and add(*given))
     assert [locator.locate(image).evidence.keyframes for image in images[:6]] == [1] * 6

@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.linalg import sqrtm
 
 from edgepose.models.decision import Additive, Curve, Decision
 from edgepose.runtime.integrity.pair import (
     FitSummary,
     Support,
+    are_rivals,
     covariance_parts,
     features_of,
-    hidden_readout,
     reason_to_refuse,
 )
 from edgepose.runtime.integrity.status import Reason
@@ -28,7 +29,6 @@ FIT = FitSummary(
     range_m=1.0,
     log_scale_sigma=0.01,
     guessed_share=0.0,
-    shape_error=0.0,
     readout_rad=0.0,
     readout_step=np.zeros(6),
 )
@@ -62,7 +62,6 @@ def test_each_refusal_has_its_reason(changes, rival_breadths, reason):
         {"level": 1},
         {"noise_scale": 2},
         {"last_step_rad": 0.1},
-        {"shape_error": 3},
         {"guessed_share": 1},
         {"readout_rad": 0.1},
     ],
@@ -72,14 +71,21 @@ def test_a_worse_fit_lowers_a_feature_and_raises_none(changes):
     assert change.max() == 0 > change.min()
 
 
+@pytest.mark.parametrize(("degrees", "sigmas", "rivals"), [(2, 20, False), (5, 3, False), (5, 6, True), (10, 1, True)])
+def test_poses_are_rivals_if_their_doubt_does_not_explain_what_is_between_them(degrees, sigmas, rivals):
+    assert are_rivals(np.radians(degrees), sigmas**2) is rivals
+
+
 def test_an_unsure_scale_widens_the_position_along_the_baseline():
     added = covariance_of(replace(FIT, log_scale_sigma=0.25)) - covariance_of(replace(FIT, log_scale_sigma=0))
     assert added == pytest.approx(np.diag([0.05**2, 0, 0, 0, 0, 0]))
 
 
-def test_only_guessed_ranges_hide_a_readout():
-    fit = replace(FIT, readout_step=0.01 * np.eye(6)[4])
-    assert not hidden_readout(fit).any() and hidden_readout(replace(fit, guessed_share=1))[4, 4] > 4 * 0.01**2
+def test_the_evened_covariance_is_the_matrix_root_whatever_the_scenes_size():
+    root = np.random.default_rng(0).normal(0, 1e-3, (6, 6))
+    units = np.outer(*[np.repeat([7.0, 1.0], 3)] * 2)
+    evened = covariance_parts(replace(FIT, covariance=root @ root.T * units, range_m=7.0))[0]
+    assert evened / units == pytest.approx(1e-3 * sqrtm(root @ root.T), abs=1e-12)
 
 
 def test_the_decision_loads_no_estimator_and_neither_numba_nor_opencv():
