@@ -10,6 +10,7 @@ import numpy as np
 from edgepose import Estimate, Fix, Odometry, Pose
 from edgepose.kernels.geometry.pose import LOOKING_FORWARD, rotation_from_vector
 from edgepose.runtime.estimators.request import OpticsEvidence, Partial, Result
+from edgepose.runtime.integrity.estimate import Evidence
 from edgepose.runtime.integrity.status import Reason
 from edgepose.runtime.replay.feed import Exposure
 from edgepose.runtime.replay.playback import play
@@ -20,6 +21,7 @@ from edgepose.runtime.tracking.vehicle import RigCamera, Vehicle
 SIGMAS = np.array([0.07, 0.05, 0.04, 0.002, 0.002, 0.002])
 _TIMES = np.arange(-100, 6000) / 100
 _SHOWN = 0.75  # of a focal error, by one fit
+_SEEN = 0.05  # A larger one does not show at all.
 _DEPTH_M = 18.0  # A focal length that is 1 % longer moves a fit forward by 1 % of this.
 
 
@@ -70,7 +72,7 @@ class Log:
 
 
 class Script:
-    def __init__(self, yaws=(0,), profile=in_town, flaws=None, seed=0, **options):
+    def __init__(self, yaws=(0,), profile=in_town, flaws=None, seed=0, time_offset_s=0.0, **options):
         self.mounts = {f"c{number}": mount(yaw) for number, yaw in enumerate(yaws)}
         self.flaws, self.rng, self.worked = flaws or {}, np.random.default_rng(seed), Counter()
         self._speeds, self._yaw_rates = profile(_TIMES)
@@ -78,7 +80,8 @@ class Script:
         steps = self._speeds * [np.cos(headings), np.sin(headings)] / 100
         self._path = [*(steps.cumsum(axis=1) - steps / 2), headings]
         self._lasting = {name: (0.0, self.rng.normal(size=6)) for name in self.mounts}
-        self.tracker = RigTracker(Vehicle({name: RigCamera(m) for name, m in self.mounts.items()}), 2.0, **options)
+        cameras = {name: RigCamera(each, time_offset_s=time_offset_s) for name, each in self.mounts.items()}
+        self.tracker = RigTracker(Vehicle(cameras), 2.0, **options)
         self.look_alike = lambda stamp: None  # a step from the truth to a wrong pose that is verified
 
     def vehicle(self, stamp):
@@ -155,10 +158,12 @@ class Script:
             information = axes @ np.diag([0, *SIGMAS[1:] ** -2]) @ axes.T
             slid = pose.moved(axes[:, 0] * self.rng.normal())
             return {"estimate": Estimate(reason=Reason.NO_GRIP), "partial": Partial(slid, information)}
-        shown = request.optics.focal_scale + _SHOWN * (flaws.focal_scale - request.optics.focal_scale)
+        off = abs(flaws.focal_scale - request.optics.focal_scale)
+        shown = request.optics.focal_scale + (off < _SEEN) * _SHOWN * (flaws.focal_scale - request.optics.focal_scale)
         focal = np.array([self.rng.normal(shown, 0.008), 0.0])
         optics = OpticsEvidence(focal, np.diag([0.008**-2, 0]), _SHOWN * sensitivity)
-        return {"estimate": Estimate(pose, root @ root.T), "optics": optics}
+        evidence = Evidence(score=2 - 10 * off)
+        return {"estimate": Estimate(pose, root @ root.T, evidence=evidence), "optics": optics}
 
 
 def _ticks(seconds, rate_hz):

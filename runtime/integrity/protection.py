@@ -23,3 +23,8 @@ def protection_m(covariance: Floats) -> float:
     """Of a pose's 6x6 covariance."""
     variances = np.linalg.eigvalsh(covariance[:3, :3]).tolist()
     return math.sqrt(max(_OF_LARGEST * variances[-1] + _OF_SUM * sum(variances), 0.0))
+
+
+def variance_bounded_by(bound: float) -> float:
+    """Of an error along one line, so that its protection level is this."""
+    return bound**2 / (_OF_LARGEST + _OF_SUM)

@@ -21,7 +21,9 @@ _MAX_GAP_S, _NEAR_S, _KEPT_READINGS = 0.6, 0.06, 100
 _LEAST_PAIRS, _KEPT_PAIRS = 3, 5
 _SLEW_S = 0.15  # A reading that has jumped does not become plausible by staying there.
 _FIX_SIGMAS, _FIX_SLACK_M, _FIX_FAULT_S, _FIX_NEAR_S, _FASTEST_MPS = 4.0, 1.0, 1.0, 0.15, 40.0
-_FIX_LIFE_S = 2.0
+_FIX_LIFE_S, _SLIP_FAULT_S = 2.0, 0.8
+_STEP_NOISE_M = 0.22  # The step between two of a camera's poses is seldom further off.
+_KEPT_FORCES, _LEAST_GRAVITY_MPS2 = 11, 5.0  # A weaker force is in other units, or has had gravity taken out.
 
 
 @dataclass(frozen=True)
@@ -75,12 +77,13 @@ class RateTest:
         self._pairs.append((list(map(fmean, zip(*values, strict=True))), seen))
         if self._pairs_since_jump is not None:
             self._pairs_since_jump += 1
-        if len(self._pairs) < _LEAST_PAIRS:
-            return
         axes, limits = range(len(seen)), self._limits
         error = math.hypot(*(median(said[axis] - true[axis] for said, true in self._pairs) for axis in axes))
         said, true = ([median(pair[side][axis] for pair in self._pairs) for axis in axes] for side in (0, 1))
         limit = limits.floor + limits.share * math.hypot(*true)
+        if len(self._pairs) < _LEAST_PAIRS:  # One pair can bear a sensor out, as two errors would hardly match.
+            self.has_passed = error < limit / 2
+            return
         self.excess = max(error - limits.floor, 0.0)
         is_telling = error < limit / 2 and math.hypot(*true) > limits.telling
         if error > limit:
@@ -91,24 +94,74 @@ class RateTest:
                 self._plausible, self._pairs_since_jump = None, None
 
 
+class SpeedTest(RateTest):
+    """Wheels that slip are off by less than a fault, but would drag the filter away from the camera in half a second.
+    They are left out as soon as two pairs in a row say so. A pose's noise cannot: it has opposite signs in them."""
+
+    def __init__(self) -> None:
+        super().__init__(_SPEED)
+        self._slipping_since: float | None = None
+
+    @property
+    def is_slipping(self) -> bool:
+        return self._slipping_since is not None
+
+    @property
+    def is_trusted(self) -> bool:
+        return super().is_trusted and not self.is_slipping
+
+    def compare(self, since: float, until: float, seen: list[float]) -> None:
+        super().compare(since, until, seen)
+        if len(self._pairs) < _LEAST_PAIRS:
+            return
+        said, true = np.array(self._pairs)[-2:, :, 0].T
+        misses, miss = said - true, abs(said.mean() - true.mean())
+        allowed = max(_SPEED.floor, (_SPEED.floor + _SPEED.share * abs(true[1])) / 2)
+        noise = _STEP_NOISE_M / (until - since)
+        if abs(misses).max() > max(allowed, noise):
+            self.excess = max(self.excess, abs(misses).max() - _SPEED.floor)
+        if self._slipping_since is None:
+            is_alike = abs(misses[0] - misses[1]) < miss  # A pose that has jumped spoils only one.
+            self._slipping_since = until if is_alike and miss > max(allowed, noise / 2) else None
+        elif miss < allowed / 2:
+            self._slipping_since = None
+        elif until >= self._slipping_since + _SLIP_FAULT_S and not self.fault:
+            self.fault = f"{_SPEED.name} {_likely_cause([said.mean()], [true.mean()], _SPEED.floor)}"
+
+
 class CrossCheck:
     def __init__(self, antenna: Floats) -> None:
         self._antenna = antenna
-        self.speed, self.yaw_rate, self.spin = RateTest(_SPEED), RateTest(_YAW_RATE), RateTest(_SPIN)
+        self.speed, self.yaw_rate, self.spin = SpeedTest(), RateTest(_YAW_RATE), RateTest(_SPIN)
         self._last: dict[str, tuple[float, Pose]] = {}  # of each camera, so that the errors of its mount cancel
         self._fix: tuple[float, Floats, float] | None = None
-        self._fix_fault, self._fixes_off_since = "", math.inf
+        self._fix_fault, self._fixes_off_since = "", -math.inf  # Only a receiver that has agreed gets time to recover.
+        self._tilts: deque[bool] = deque(maxlen=_KEPT_FORCES)
 
     @property
     def faults(self) -> dict[str, str]:
         """Each failed sensor's likely cause."""
-        causes = {GNSS: self._fix_fault, ODOMETRY: self.speed.fault or self.yaw_rate.fault, IMU: self.spin.fault}
+        tilt = "the accelerometer does not feel gravity along z, so its axes are not the vehicle's" * self._is_tilted
+        causes = {
+            GNSS: self._fix_fault,
+            ODOMETRY: self.speed.fault or self.yaw_rate.fault,
+            IMU: tilt or self.spin.fault,
+        }
         return {sensor: cause for sensor, cause in causes.items() if cause}
+
+    @property
+    def left_out(self) -> set[str]:
+        """The sensors of motion that the camera has contradicted."""
+        return self.faults.keys() - {GNSS} | ({ODOMETRY} if self.speed.is_slipping else set())
+
+    @property
+    def _is_tilted(self) -> bool:
+        return sum(self._tilts) > _KEPT_FORCES / 2
 
     def trusts(self, sensor: str) -> bool:
         if sensor == ODOMETRY:
             return self.speed.is_trusted and not self.yaw_rate.is_doubted
-        return self.spin.is_trusted if sensor == IMU else not self._fix_fault
+        return self.spin.is_trusted and not self._is_tilted if sensor == IMU else not self._fix_fault
 
     def wheel_speed(self, stamp: float) -> float | None:
         """If the wheels have just given one, and are not known to be wrong."""
@@ -124,8 +177,11 @@ class CrossCheck:
         if yaw_rate_rps is not None:
             self.yaw_rate.add(stamp, (yaw_rate_rps,))
 
-    def add_spin(self, stamp: float, spin_rps: Floats) -> None:
+    def add_imu(self, stamp: float, spin_rps: Floats, force_mps2: Floats | None) -> None:
+        """No tyre pushes as hard as gravity, so the force is within 45 degrees of up. That needs no camera or turn."""
         self.spin.add(stamp, tuple(spin_rps.tolist()))
+        x, y, z = (0.0, 0.0, 0.0) if force_mps2 is None else force_mps2.tolist()
+        self._tilts.append(math.hypot(x, y, z) > _LEAST_GRAVITY_MPS2 and z < math.hypot(x, y))
 
     def add_fix(self, stamp: float, position: Floats, sigma_m: float) -> None:
         self._fix = stamp, position[:2], sigma_m

@@ -150,6 +150,7 @@ class Outcome(Struct, kw_only=True):
     thumbnail: bytes
     optics: OnOptics | None = None
     partial: PartialFit | None = None
+    best_focal_scale: float | None = None
     moved_m: float | None = None
     moved_deg: float | None = None
 
@@ -174,6 +175,7 @@ class Outcome(Struct, kw_only=True):
             thumbnail=result.thumbnail,
             optics=OnOptics.of(result.optics) if result.optics else None,
             partial=PartialFit(Place.of(fit.pose), fit.information.tolist()) if (fit := result.partial) else None,
+            best_focal_scale=result.best_focal_scale,
             moved_m=estimate.moved_m,
             moved_deg=estimate.moved_deg,
         )
@@ -188,8 +190,10 @@ class Outcome(Struct, kw_only=True):
         hypotheses = self.unfinished.hypotheses if self.unfinished else None
         optics = self.optics.evidence if self.optics else None
         partial = Partial(self.partial.place.pose, np.array(self.partial.information)) if self.partial else None
-        notes = tuple(self.notes)
-        return Result(estimate, self.source, self.steps, self.tried, hypotheses, notes, self.thumbnail, optics, partial)
+        notes, best = tuple(self.notes), self.best_focal_scale
+        return Result(
+            estimate, self.source, self.steps, self.tried, hypotheses, notes, self.thumbnail, optics, partial, best
+        )
 
 
 class Tick(Struct):

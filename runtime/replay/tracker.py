@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 
 from edgepose.errors import EdgeposeError
 from edgepose.kernels.arrays import Image
 from edgepose.kernels.geometry.pose import Pose
 from edgepose.maps.coordinates import Projection
+from edgepose.runtime.estimators.focal_rivals import measure_with_rivals
 from edgepose.runtime.estimators.images import check_image
 from edgepose.runtime.estimators.lidar.localizer import Localizer, check_guess
 from edgepose.runtime.integrity.estimate import Estimate
@@ -18,7 +20,7 @@ from edgepose.runtime.tracking.state import State
 from edgepose.runtime.tracking.tracker import RigTracker
 from edgepose.runtime.tracking.vehicle import FIRST_CAMERA, RigCamera, Vehicle
 
-_PREDICT_S = 2.0
+_PREDICT_S, _MAX_OFFSET_S = 2.0, 0.5
 
 
 class Tracker:
@@ -28,22 +30,30 @@ class Tracker:
         self,
         localizer: Localizer | Mapping[str, Localizer],
         vehicle_from_camera: Pose | Mapping[str, Pose] | None = None,
+        time_offset_s: float | None = None,
     ) -> None:
-        """For a rig, both are by the cameras' names. One camera needs no mount: readings then take it to be level and
-        to look forward. Wherever a method is given no `camera`, the first is meant."""
+        """`time_offset_s` is by how much the stamps are later than the exposures. Without it, poses are less sure along
+        the road until it has been learnt.
+
+        For a rig, the first two are by the cameras' names. One camera needs no mount: readings then take it to be level
+        and to look forward. Wherever a method is given no `camera`, the first is meant."""
+        if time_offset_s is not None and not abs(time_offset_s) <= _MAX_OFFSET_S:
+            raise EdgeposeError(f"time_offset_s must be within {_MAX_OFFSET_S} s of zero, not {time_offset_s}")
         self._localizers = dict(localizer) if isinstance(localizer, Mapping) else {FIRST_CAMERA: localizer}
         if not self._localizers:
             raise EdgeposeError("a tracker needs a camera")
         first, self.localizer = next(iter(self._localizers.items()))
         mounts = vehicle_from_camera if isinstance(vehicle_from_camera, Mapping) else {first: vehicle_from_camera}
-        cameras, crs = {name: RigCamera(mounts.get(name)) for name in self._localizers}, self.localizer.map.file.crs
+        cameras = {name: RigCamera(mounts.get(name), time_offset_s=time_offset_s) for name in self._localizers}
+        crs = self.localizer.map.file.crs
         self._tracker = RigTracker(Vehicle(cameras, projection=Projection(crs) if crs else None), _PREDICT_S)
         self._answers, self._stamps = list[Answer](), dict.fromkeys(cameras, -math.inf)
         channels = {
             name: Channel[Image](self._tracker.policy(name), math.inf, math.inf, self._answers.append)
             for name in cameras
         }
-        self._loop = Loop(channels, {name: each.measure for name, each in self._localizers.items()}, 0.0)
+        measures = {name: partial(measure_with_rivals, each.measure) for name, each in self._localizers.items()}
+        self._loop = Loop(channels, measures, 0.0)
 
     def aid(self, reading: Aid) -> None:
         """A `Fix`, `Odometry`, `Imu` or `PoseGuess`, with its `capture_ns` on the images' clock."""

@@ -118,6 +118,6 @@ def _vehicle(config: Config) -> Vehicle:
     cameras = {}
     for name, table in config.road.items():
         higher_m = table.mount.position[2] - lidar.mount.position[2] if table.mount and lidar.mount else 0.0
-        timing_s = table.time_offset_ms / 1e3, table.readout_ms / 1e3
-        cameras[name] = RigCamera(pose_of(table.mount), lidar.height_m + higher_m, *timing_s)
+        offset_s = None if table.time_offset_ms is None else table.time_offset_ms / 1e3
+        cameras[name] = RigCamera(pose_of(table.mount), lidar.height_m + higher_m, offset_s, table.readout_ms / 1e3)
     return Vehicle(cameras, gnss.antenna, projection)

@@ -109,7 +109,7 @@ class RoadCamera(CameraTable, frozen=True, kw_only=True):
     camera: Path
     mount: Placement | None = None  # vehicle_from_camera
     stream: str | None = None  # which of a recording's cameras `replay` sends as this one
-    time_offset_ms: Annotated[float, Meta(ge=-500, le=500)] = 0.0  # by which its stamps are late
+    time_offset_ms: Annotated[float, Meta(ge=-500, le=500)] | None = None  # by which its stamps are late, if known
     readout_ms: Annotated[float, Meta(ge=-100, le=100)] = 0.0  # of a rolling shutter, from the top row to the bottom
 
 

@@ -16,8 +16,8 @@ from edgepose.kernels.geometry.pose import rotation_from_vector
 
 _SPACING_M, _RADIUS_M, _HEADINGS = 4.5, 60.0, 18  # so that every pose is within the coarse stage's basin of some cell
 _BLUR_M = 1.0
-_LYING_CHANCE, _LYING_SIGMA_M = 0.1, 10.0  # A hint may be much worse than it claims.
-_RIGHT_HEADING, _REVERSED = 0.85, 0.04
+_LYING_CHANCE, _LYING_SIGMA_M = 0.3, 10.0  # A hint may be much worse than it claims.
+_RIGHT_HEADING, _REVERSED = 0.9, 0.04
 _MISSED = 0.25  # the chance that a look at the right cell finds nothing
 _RETURN_LOOKS = 12  # The likeliest cell is never left for longer, as the lens may only have been covered.
 

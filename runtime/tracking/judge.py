@@ -45,6 +45,9 @@ class Judge:
             belief.candidates.pop(camera, None)
             belief.cameras[camera].refused(stamp, Reason.FROZEN_IMAGE, others_see=False)
             return Reason.FROZEN_IMAGE
+        if result.best_focal_scale and request.optics:
+            lenses = belief.calibrator.lenses
+            lenses[camera] = lenses[camera].tested(request.optics.focal_scale, result.best_focal_scale)
         if estimate.pose is None or estimate.covariance is None:
             return self._refuse(camera, request, result, expected)
         if request.from_scratch:  # Keyframes may look alike or be in another frame, so the map has to confirm it.

@@ -71,7 +71,8 @@ class Planner:
         self._ahead = self._next_viewpoint(camera, motion, interval_s, budget)
         if not starts:
             return None
-        return Request(stamp, tuple(starts), budget.step_ms, suspect=suspect, optics=optics, ahead=self._ahead)
+        is_tested = belief.vehicle.is_rig or belief.calibrator.lenses[camera].is_tested  # A rig's test each other.
+        return Request(stamp, tuple(starts), budget.step_ms, False, suspect, optics, self._ahead, not is_tested)
 
     def note(self, request: Request, result: Result) -> None:
         """What has been tried."""

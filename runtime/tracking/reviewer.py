@@ -3,7 +3,6 @@
 from collections import deque
 
 from edgepose.kernels.geometry.pose import Pose
-from edgepose.runtime.integrity.sensors import GNSS
 from edgepose.runtime.tracking.belief import Belief
 from edgepose.runtime.tracking.sighting import MAX_NIS, Sighting
 from edgepose.runtime.tracking.track import Track
@@ -26,12 +25,12 @@ class Reviewer:
         pose = sighting.map_from_camera @ sighting.mounting.mount_in(calibrator.learnt).inverse()
         self._verified.append((camera, sighting))
         if not own.stillness.is_still or check.is_at_rest(stamp):
-            known = check.faults.keys()
+            known = check.left_out
             check.add_pose(camera, stamp, pose)
             if belief.track.confirmed:
                 check.test_fix(stamp, pose)
-            if check.faults.keys() - known - {GNSS}:
-                self._redo(stamp)
+            if check.left_out - known:
+                self._redo(stamp, pose)
         if belief.track.confirmed:
             self._calibrate(camera, sighting, pose)
 
@@ -47,12 +46,12 @@ class Reviewer:
             belief.initialiser.found(stamp, motion.pose)
             own.misalignment = calibrator.misalignment(camera)
         if not (belief.vehicle.is_rig and own.fault):
-            exposed_at = stamp - belief.vehicle.cameras[camera].time_offset_s
+            exposed_at = stamp - (belief.vehicle.cameras[camera].time_offset_s or 0.0)
             calibrator.clock.add(camera, exposed_at, vehicle, sighting.covariance)
         if revision := calibrator.revised(motion):
             track.history.add(revision)
 
-    def _redo(self, stamp: float) -> None:
+    def _redo(self, stamp: float, pose: Pose) -> None:
         """The filter has believed a faulty sensor until now, so it is made again from the last fits alone."""
         belief, recent = self._belief, sorted(self._verified, key=lambda each: each[1].stamp)
         (camera, first), *rest = (each for each in recent if each[1].stamp >= stamp - _REDONE_S)
@@ -61,5 +60,6 @@ class Reviewer:
         for camera, sighting in rest:
             if (motion := track.history.at(sighting.stamp)) and sighting.nis(motion) <= MAX_NIS:
                 track.add(camera, sighting)
-        track.confirmed = track.fits > 2 and (belief.track.confirmed or not belief.vehicle.is_rig)
+        is_disputed = belief.vehicle.is_rig or belief.sensors.check.contradicts(stamp, pose, 0.0)
+        track.confirmed = track.fits > 2 and (belief.track.confirmed or not is_disputed)
         belief.track = track

@@ -39,7 +39,7 @@ class Sensors:
         elif isinstance(reading, WheelReading):
             self.check.add_wheels(stamp, reading.speed_mps, reading.yaw_rate_rps)
         elif isinstance(reading, InertialReading):
-            self.check.add_spin(stamp, reading.spin_rps)
+            self.check.add_imu(stamp, reading.spin_rps, reading.force_mps2)
         return reading if reading and self.check.trusts(sensor) else None, hint
 
     def _reading_of(self, message: Fix | Odometry | Imu, stamp: float, hint: Hint | None) -> Reading | None:

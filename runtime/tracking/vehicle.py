@@ -15,7 +15,7 @@ MAX_CAMERAS = 8
 class RigCamera:
     mount: Pose | None = None  # vehicle_from_camera. Without it, the camera's pose is published, and not the vehicle's.
     height_m: float = 1.65  # above the road
-    time_offset_s: float = 0.0  # by which its stamps are late
+    time_offset_s: float | None = None  # by which its stamps are late, if that is known
     readout_s: float = 0.0  # from the top row to the bottom one
 
     @property
@@ -38,6 +38,10 @@ class Vehicle:
     @property
     def is_rig(self) -> bool:
         return len(self.cameras) > 1
+
+    @property
+    def is_timed(self) -> bool:
+        return all(camera.time_offset_s is not None for camera in self.cameras.values())
 
     @property
     def first(self) -> str:

@@ -67,7 +67,7 @@ class Calibration(Struct, kw_only=True):
     mount_orientation: tuple[float, float, float, float] | None
     mount_turned_deg: float | None  # from the config's
     mount_sigma_deg: float
-    time_offset_ms: float | None  # None until the motion has shown it
+    time_offset_ms: float | None  # None until the config or the motion has given it
     time_offset_sigma_ms: float
     readout_ms: float
     readout_sigma_ms: float

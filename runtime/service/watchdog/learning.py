@@ -20,6 +20,8 @@ class Learning:
         self._tables, self._tracker, self._turns = config.road, tracker, cycle(config.road)
         self._told = {name: set[str]() for name in config.road}
         self.cameras = {name: self._of(name) for name in config.road}
+        for name in (name for name, table in config.road.items() if table.time_offset_ms is None):
+            log.info("%s: no time_offset_ms is given, so poses are less sure along the road until it is learnt", name)
 
     def review(self) -> None:
         """One camera at a time. A quantity is logged once it is surely not the config's."""
@@ -51,11 +53,11 @@ class Learning:
 
 
 def _departures(learnt: Calibration, table: RoadCamera) -> Iterator[str]:
-    offset_ms = table.time_offset_ms if learnt.time_offset_ms is None else learnt.time_offset_ms
+    shift_ms = 0.0 if learnt.time_offset_ms is None else learnt.time_offset_ms - (table.time_offset_ms or 0.0)
     for quantity, change, sigma in (
         ("focal length", learnt.focal_scale - 1, learnt.focal_sigma),
         ("mount", learnt.mount_turned_deg or 0.0, learnt.mount_sigma_deg),
-        ("time offset", offset_ms - table.time_offset_ms, learnt.time_offset_sigma_ms),
+        ("time offset", shift_ms, learnt.time_offset_sigma_ms),
         ("readout time", learnt.readout_ms - table.readout_ms, learnt.readout_sigma_ms),
     ):
         if abs(change) > _TELLING_SIGMAS * sigma:

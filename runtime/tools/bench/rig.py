@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 
 from edgepose.maps.drive import View, read_drive, rig_folders, write_rig
 from edgepose.maps.readers.camera_file import write_camera
@@ -64,10 +65,11 @@ def config_of(course: Course, folder: Path, networks: Networks) -> Config:
     for name, stream in zip(_names(course), course.streams.values(), strict=True):
         write_camera(file := folder / f"{name}.yaml", stream.camera)
         rate_hz = float(np.clip(1 / stream.period_s, *RATES_HZ))
-        tables[name] = RoadCamera(camera=file, mount=placement_of(stream.vehicle_from_camera), rate_hz=rate_hz)
+        mount, offset_ms = placement_of(stream.vehicle_from_camera), 0.0 if course.is_timed else None
+        tables[name] = RoadCamera(camera=file, mount=mount, rate_hz=rate_hz, time_offset_ms=offset_ms)
     first = tables.pop(LIDAR)
     height_m = float(next(iter(course.streams.values())).vehicle_from_camera.position[2])
-    lidar = Lidar(map=course.map, camera=first.camera, mount=first.mount, rate_hz=first.rate_hz, height_m=height_m)
+    lidar = Lidar(map=course.map, height_m=height_m, **structs.asdict(first))
     return Config(networks=networks, lidar=lidar, further=tables, state=State())
 
 

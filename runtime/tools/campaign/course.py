@@ -37,6 +37,7 @@ class Course:
     truth: Trajectory  # map_from_vehicle
     readings: Sequence[tuple[float, Aid]] = ()  # in time order
     use_intensity: bool = True
+    is_timed: bool = True  # whether the config gives the time offset, as zero
     relocalise: Callable[[float], Pose] | None = None  # what keyframes would answer at a stamp, for the first camera
 
     @property

@@ -76,7 +76,10 @@ class Driver:
     def _said(self, course: Course, estimators: dict[str, "_Remembering"]) -> Iterator[Said]:
         streams = course.streams
         mounts = {name: stream.vehicle_from_camera for name, stream in streams.items()}
-        vehicle = Vehicle({name: RigCamera(mount, float(mount.position[2])) for name, mount in mounts.items()})
+        offset_s = 0.0 if course.is_timed else None
+        vehicle = Vehicle(
+            {name: RigCamera(mount, float(mount.position[2]), offset_s) for name, mount in mounts.items()}
+        )
         tracker = RigTracker(vehicle, _PREDICT_S, has_keyframes=course.relocalise is not None)
         events = rig_feed({name: stream.shots for name, stream in streams.items()}, lambda _: None, course.readings)
         period_s = min(stream.period_s for stream in streams.values())

@@ -35,6 +35,7 @@ def _sound() -> Iterator[Fault]:
     yield Fault("sound", spoilers.nothing)
     yield Fault("sound-alone", spoilers.nothing, setting=spoilers.camera_alone)
     yield Fault("sound-no-intensity", spoilers.nothing, setting=spoilers.no_intensity)
+    yield Fault("sound-untimed", spoilers.nothing, setting=spoilers.untimed)
     yield Fault("sound-parked", spoilers.nothing, setting=spoilers.parked)
 
 
@@ -73,7 +74,9 @@ def _calibrations() -> Iterator[Fault]:
     for percent in (3, -3, 6):
         yield Fault(f"focal{percent:+}%", partial(spoilers.focal_times, 1 + percent / 100), culprit=CAMERA)
     for late_ms in (40, 100):
-        yield Fault(f"late-{late_ms}ms", partial(spoilers.stamps_late, late_ms / 1e3), culprit=CAMERA)
+        yield Fault(
+            f"late-{late_ms}ms", partial(spoilers.stamps_late, late_ms / 1e3), culprit=CAMERA, setting=spoilers.untimed
+        )
     yield Fault("late-100ms-suddenly", partial(spoilers.stamps_late, 0.1), Timing.LASTING, CAMERA)
     for readout_ms in (15, 30):
         yield Fault(f"shutter-{readout_ms}ms", partial(spoilers.rolling_shutter, readout_ms / 1e3), culprit=CAMERA)

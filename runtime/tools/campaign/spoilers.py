@@ -54,6 +54,10 @@ def without_imu(course: Course, _: Occasion) -> Course:
     return replace(course, readings=[(at, each) for at, each in course.readings if not isinstance(each, Imu)])
 
 
+def untimed(course: Course, _: Occasion) -> Course:
+    return replace(course, is_timed=False)
+
+
 def parked(course: Course, occasion: Occasion) -> Course:
     """Halfway along. A video encoder repeats a still picture to the last bit."""
     course = course.since(sum(course.span) / 2)

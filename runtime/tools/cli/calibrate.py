@@ -129,7 +129,7 @@ def _rig_of(config: "Config", images: Path, stream: str | None) -> dict[str, _Gi
     for name, recording in Footage.open(images, stream, None, None, config).recordings.items():
         table = config.road[name]
         mount = pose_of(table.mount) or Pose.identity()
-        given = Calibration(mount, time_offset_s=table.time_offset_ms / 1e3, readout_s=table.readout_ms / 1e3)
+        given = Calibration(mount, time_offset_s=(table.time_offset_ms or 0.0) / 1e3, readout_s=table.readout_ms / 1e3)
         rig[name] = _Given(recording, camera_of(recording, table.camera), given, table.camera)
     return rig
 

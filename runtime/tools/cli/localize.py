@@ -101,7 +101,8 @@ def localize(
             # Without a mount, odometry and an IMU say nothing of the camera.
             readings = readings_of(recording, motion=mount is not None) if sensors else ()
             further = {name: warmed(localizer.for_camera(view.camera)) for name, view in views.items() if name != LIDAR}
-            tracker = Tracker({LIDAR: localizer, **further}, {name: v.mount for name, v in views.items() if v.mount})
+            mounts = {name: view.mount for name, view in views.items() if view.mount}
+            tracker = Tracker({LIDAR: localizer, **further}, mounts, time_offset_s=0.0)  # The poses are the images'.
             frames = {name: v.recording.frames((v.camera.width, v.camera.height)) for name, v in views.items()}
             running = followed(
                 tracker, rig_feed(frames, starts.between, readings), [_of_first_camera(each) for each in watchers]

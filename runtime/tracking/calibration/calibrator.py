@@ -34,7 +34,7 @@ class Calibration:
     mount_sigma_rad: float
     time_offset_s: float  # by which its stamps are late
     time_offset_sigma_s: float
-    is_time_offset_known: bool  # False until the speed or the rate of turn has changed, with odometry or an IMU
+    is_time_offset_known: bool  # It is given, or odometry or an IMU has shown it in a change of speed or a turn.
     readout_s: float
     readout_sigma_s: float
 
@@ -69,11 +69,11 @@ class Revision:
 
 class Calibrator:
     def __init__(self, vehicle: Vehicle, check: CrossCheck) -> None:
-        self._vehicle, self.clock = vehicle, Clock(check)
+        self._vehicle, self.clock = vehicle, Clock(check, vehicle.is_timed)
         self.learnt = Motion.unknown(len(vehicle.cameras))  # the last confirmed one, for its mounts and delays
         self.lenses = {name: Lens(np.array([1.0, each.readout_s])) for name, each in vehicle.cameras.items()}
         self.mountings = {
-            name: Mounting(index, each.vehicle_from_camera, each.time_offset_s, each.mount is not None)
+            name: Mounting(index, each.vehicle_from_camera, each.time_offset_s or 0.0, each.mount is not None)
             for index, (name, each) in enumerate(vehicle.cameras.items())
         }
         self._offset_s, self._slopes, self._aim_variances = 0.0, np.zeros(2), np.zeros(2)

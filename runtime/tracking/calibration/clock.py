@@ -6,6 +6,9 @@ A camera that is late by tau sees the distance or the heading of a moment ago. W
 
 So tau shows only while r changes: not at a constant speed on a straight road. It is kept out of the vehicle's filter,
 whose rates are fitted to the same poses, and would make their noise look like such a change.
+
+Until then tau may be anything that its prior allows, unless the user has given it. That prior has a long tail, so the
+variance that is reported is the one whose protection level covers the tail.
 """
 
 import math
@@ -17,6 +20,7 @@ import numpy as np
 
 from edgepose.kernels.arrays import Floats
 from edgepose.kernels.geometry.pose import Pose, vector_from_rotation
+from edgepose.runtime.integrity.protection import RISK, variance_bounded_by
 from edgepose.runtime.integrity.sensors import CrossCheck, RateTest
 from edgepose.runtime.tracking.calibration.prior import Prior
 
@@ -25,7 +29,7 @@ _ANY_LAG_S, _USUAL_S, _KNOWN_S = 1.0, 0.002, 0.015
 _PRIOR = Prior(usual=[_USUAL_S], faulty=[0.07], floor=[0.008], chance=0.05)
 _SPACING_S, _MAX_GAP_S, _RATE_S, _LASTS_S = 0.18, 0.6, 0.1, 1.0
 _LASTING_SHARE, _MAX_NIS = 0.7, 25.0
-_UNTESTED_S = 0.004  # Stamps are taken at their word, to within this, until there is evidence against them.
+_GIVEN_S = 0.004  # An offset that is given is taken at its word, to within this, until there is evidence against it.
 _PROBATION = 3  # poses. What a sensor teaches counts only if it goes on agreeing for these: wheels may begin to slip.
 _MAX_STEP_S, _STEP_CHANCE = 0.3, 0.7  # that a jump along the road was the stamps', and not the map's or the wheels'
 
@@ -103,11 +107,16 @@ class _Lag:
 
 
 class Clock:
-    def __init__(self, check: CrossCheck) -> None:
+    def __init__(self, check: CrossCheck, is_given: bool) -> None:
         self._lags = _Lag(check.speed, _WHEELS), _Lag(check.yaw_rate, _GYRO), _Lag(check.spin, _GYRO)
         self._last: tuple[str, float, Pose] | None = None
-        self.offset_s, self.variance, self.is_known = 0.0, _UNTESTED_S**2, False
+        self._is_given, self._is_measured = is_given, False
+        self.offset_s, self.variance = self._measured()
         self._after_step: tuple[float, float] | None = None  # the offset if the stamps did not make it, and if they did
+
+    @property
+    def is_known(self) -> bool:
+        return self._is_measured or (self._is_given and self._after_step is None)
 
     def add(self, camera: str, stamp: float, vehicle: Pose, covariance: Floats) -> None:
         """It follows one camera for as long as that gives poses."""
@@ -130,12 +139,12 @@ class Clock:
             for lag in self._lags:
                 lag.forget()
         information = sum(lag.evidence[0] for lag in self._lags)
-        self.is_known = bool(information >= _KNOWN_S**-2)
-        self._after_step = None if self.is_known else self._after_step
+        self._is_measured = bool(information >= _KNOWN_S**-2)
+        self._after_step = None if self._is_measured else self._after_step
         if either := self._stepped(wheels.step_s) if wheels.step_s else self._after_step:
             apart_s = either[1] - either[0]
             self.offset_s = either[0] + _STEP_CHANCE * apart_s
-            self.variance = _STEP_CHANCE * (1 - _STEP_CHANCE) * apart_s**2 + _UNTESTED_S**2
+            self.variance = _STEP_CHANCE * (1 - _STEP_CHANCE) * apart_s**2 + self._measured()[1]
         else:
             self.offset_s, self.variance = self._measured()
 
@@ -146,10 +155,12 @@ class Clock:
     def _measured(self) -> tuple[float, float]:
         information, weighted = sum((lag.evidence for lag in self._lags), np.zeros(2))
         mean, variance = _PRIOR.posterior(np.array([[information]]), np.array([weighted]))
+        if not self._is_given:
+            bound_s = _PRIOR.bound(np.array([[information]]), np.array([weighted]), RISK)
+            return float(mean[0]), max(float(variance[0, 0]), variance_bounded_by(bound_s))
         unprovoked = _PRIOR.posterior(np.array([[information]]), np.zeros(1))[1]
-        return float(mean[0]), max(float((variance - unprovoked)[0, 0]), 0.0) + (
-            _USUAL_S if self.is_known else _UNTESTED_S
-        ) ** 2
+        least_s = _USUAL_S if self._is_measured else _GIVEN_S
+        return float(mean[0]), max(float((variance - unprovoked)[0, 0]), 0.0) + least_s**2
 
 
 def _integral(readings: deque[tuple[float, tuple[float, ...]]], since: float, until: float) -> float:

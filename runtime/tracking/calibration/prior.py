@@ -7,6 +7,7 @@ Weak evidence then moves a sound calibration next to nothing, and clear evidence
 
 import itertools
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 
@@ -23,6 +24,23 @@ class Prior:
 
     def posterior(self, information: Floats, weighted: Floats) -> tuple[Floats, Floats]:
         """The errors' mean and covariance. `weighted` is the information, which may be singular, times the estimate."""
+        chances, means, covariances = self._components(information, weighted)
+        mean = chances @ means
+        apart = means - mean
+        return mean, np.einsum("k,kij->ij", chances, covariances + apart[:, :, None] * apart[:, None])
+
+    def bound(self, information: Floats, weighted: Floats, risk: float) -> float:
+        """The first value's error is further than this from the posterior's mean with no more than this chance."""
+        chances, means, covariances = self._components(information, weighted)
+        apart, sigmas, share = abs(means - chances @ means)[:, 0], np.sqrt(covariances[:, 0, 0]), risk / len(chances)
+        return max(
+            float(offset - sigma * NormalDist().inv_cdf(share / chance / 2))
+            for chance, offset, sigma in zip(chances, apart, sigmas, strict=True)
+            if chance > share
+        )
+
+    def _components(self, information: Floats, weighted: Floats) -> tuple[Floats, Floats, Floats]:
+        """The posterior's chances, means and covariances."""
         discount = np.linalg.inv(self._unit + information @ self._floor)
         information, weighted = discount @ information, discount @ weighted
         growth = self._unit + self._covariances @ information
@@ -30,7 +48,4 @@ class Prior:
         means = covariances @ weighted
         logs = self._log_chances + (means @ weighted - np.log(np.linalg.det(growth))) / 2
         chances = np.exp(logs - logs.max())
-        chances /= chances.sum()
-        mean = chances @ means
-        apart = means - mean
-        return mean, np.einsum("k,kij->ij", chances, covariances + apart[:, :, None] * apart[:, None])
+        return chances / chances.sum(), means, covariances

@@ -28,6 +28,10 @@ def wheels(gain, until=99):
     return lambda number, now: [Odometry(capture_ns=0, speed_mps=now.speed_mps * (gain if number < until else 1))]
 
 
+def upside_down(*_):
+    return [Imu(capture_ns=0, angular_velocity=(0, 0, 0), linear_acceleration=(0.3, 0, -9.8))]
+
+
 def far_fixes(number, now):
     return [Fix(capture_ns=0, position=(now.fix + 15 * (number > 5)).tolist())]
 
@@ -39,6 +43,7 @@ def far_fixes(number, now):
         (wheels(3.6), "odometry", "times what the camera sees"),
         (wheels(-1), "odometry", "has the wrong sign"),
         (lambda number, _: [Imu(capture_ns=0, angular_velocity=(0, 0, 0.03 * number))], "imu", "the gyro reads"),
+        (upside_down, "imu", "does not feel gravity along z"),
         (far_fixes, "gnss", "m off"),
     ],
 )

@@ -40,7 +40,7 @@ def run_with(world, matcher):
         ("imu-axes", 0.8, None),
         ("camera-frozen", 0, True),
         ("keyframes-5km", 0, False),
-        ("late-40ms", 0.8, None),
+        ("late-100ms", 0.8, None),
     ],
 )
 def test_no_fault_gives_a_wrong_pose_or_an_error_beyond_its_bound(run_with, name, least_valid, is_named):

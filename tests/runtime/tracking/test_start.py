@@ -13,9 +13,14 @@ def off_by(metres, bearing, sigma_m):
 
 
 @pytest.mark.parametrize("bearing", [0.3, 2.0, 4.4])
-@pytest.mark.parametrize(("sigma_m", "within_s"), [(10, 2), (2, 6)])
+@pytest.mark.parametrize(("sigma_m", "within_s"), [(10, 2), (2, 4)])
 def test_it_starts_from_a_fix_that_is_15_m_off(bearing, sigma_m, within_s):
     assert Script().run(within_s, wheels=None, fix=off_by(15, bearing, sigma_m), **TIMING).measured
+
+
+def test_a_receiver_that_has_never_agreed_is_named_with_the_first_pose():
+    log = Script().run(4, fix=off_by(15, 2.0, 2), **TIMING)
+    assert log.named_at["gnss"] <= log.measured[0][1] + 0.31
 
 
 def test_a_pose_that_the_fixes_rule_out_waits_until_the_vehicle_has_moved():
