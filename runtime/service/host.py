@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-_MAX_REALTIME_LOAD = 0.3
+_MAX_REALTIME_LOAD, _LOAD_S = 0.7, 0.3  # A rig takes up to half a core for a moment, and a flood all of it.
 _SAMPLE_S = 1.0
 
 
@@ -30,6 +30,8 @@ class Priority:
 
     def review(self, idle: bool = False) -> None:
         wall_s, busy_s = time.monotonic(), time.thread_time()
+        if not idle and wall_s < self._wall_s + _LOAD_S:
+            return
         calm = idle or busy_s - self._busy_s < _MAX_REALTIME_LOAD * (wall_s - self._wall_s)
         self._wall_s, self._busy_s = wall_s, busy_s
         self.realtime = calm and set_scheduler(os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, self._level)

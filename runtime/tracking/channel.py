@@ -21,6 +21,7 @@ Pixels = TypeVar("Pixels")
 
 _MARGIN_S, _MARGIN_SHARE = 0.0015, 0.1  # of the deadline, kept for waking up and sending
 _SILENT_PERIODS = 1.5
+_HOPELESS_STEPS, _HOPELESS_SHARE, _TAKEN_UP_S = 0.5, 0.3, 0.005
 _TIMED_JOBS, _JITTER = 7, 1.15  # A step is planned as this much longer than the median of those.
 
 
@@ -143,13 +144,13 @@ class Channel(Generic[Pixels]):
     @property
     def due_at(self) -> float:
         """When `tick` next has something to say."""
-        return min([self._silent_at, *map(self._due_at, self._open_tickets())])
+        return min([self._silent_at, *map(self._given_up_at, self._open_tickets())])
 
     def tick(self, now: float, now_ns: int) -> None:
         """`now_ns` is the same moment, on the messages' clock. An overdue frame gets the estimator's last verdict, so
         that a slow search does not hide why it is needed."""
         for ticket in self._open_tickets():
-            if now >= self._due_at(ticket):
+            if now >= self._given_up_at(ticket):
                 is_skipped = self.job is None  # Only another camera can have kept it waiting.
                 self._refuse(ticket, now, Reason.SKIPPED if is_skipped else self.verdict or Reason.TIMEOUT)
         if self._silent_at == -math.inf:
@@ -167,6 +168,15 @@ class Channel(Generic[Pixels]):
 
     def _due_at(self, ticket: Ticket[Pixels]) -> float:
         return ticket.stamp + self._patience_s
+
+    def _given_up_at(self, ticket: Ticket[Pixels]) -> float:
+        """A frame that still waits with half a step to go cannot be measured in time, so it is answered then. A rig's
+        frames fall due together, and the margin alone would not do for them all, behind another's result."""
+        due_at = self._due_at(ticket)
+        if ticket is not self._waiting:
+            return due_at
+        lead_s = min(_HOPELESS_STEPS * self.step_ms / 1e3, _HOPELESS_SHARE * self._patience_s)
+        return min(max(due_at - lead_s, ticket.arrived_at + _TAKEN_UP_S), due_at)
 
     def _open_tickets(self) -> list[Ticket[Pixels]]:
         tickets = (self.job and self.job.ticket, self._waiting)

@@ -31,7 +31,7 @@ from edgepose.runtime.tracking.sensors import UnusableError
 HEALTH_PERIOD_S = 0.1
 _LULL_S = 0.001
 _RECORDED_HEALTH = 10  # One message in this many is recorded.
-_MOST_AT_ONCE = 16  # inputs, between two looks at the deadlines
+_MOST_AT_ONCE = 16  # inputs, before one of them is taken up
 
 log = logging.getLogger("edgepose")
 
@@ -68,6 +68,7 @@ class Watchdog:
         if config.state and tracker:
             tallies = [camera.tally for camera in road]
             self._state = StatePublisher(config, tracker, tallies, self._outlet, self._recorder)
+            stack.callback(self._state.close)
         groups = [group for group in (cabin, road) if group]  # In each, one frame is worked on at a time.
         self._groups = [{camera.channel: camera for camera in group} for group in groups]
         crews = groups if config.cabin and config.cabin.own_worker else [cabin + road]
@@ -89,23 +90,29 @@ class Watchdog:
         gc.freeze()
         cameras, is_lull = self._cameras.values(), False
         while not is_stopped():
-            if self._state:
-                self._state.tick()
-            for camera in cameras:
-                camera.tick()
+            self._keep_time()
             self._dispatch()
             is_copying = any([camera.hand_over() for camera in cameras])  # noqa: C419  # Every camera gets its turn.
             if not is_copying and (now := time.monotonic()) >= self._health_at:
+                self._keep_time()
                 self._look_after(now)
             lines = self._waiter.wait(0.0 if is_copying else self._do_chores(is_lull))
             for line in lines:
                 for supervisor in self._supervisors:
                     supervisor.hear(line, time.monotonic())
+                self._keep_time()
             is_lull = not (self._take_inputs() or lines or is_copying)
         notify_systemd("STOPPING=1")
         for name in self._config.road:
             if self._learning and self._cameras[name].tally.measured:
                 self._learning.sum_up(name)
+
+    def _keep_time(self) -> None:
+        """Whatever has fallen due. It is called between any two pieces of work."""
+        for camera in self._cameras.values():
+            camera.tick()
+        if self._state:
+            self._state.tick()
 
     def _dispatch(self) -> None:
         for cameras in self._groups:
@@ -136,8 +143,7 @@ class Watchdog:
         for count in range(_MOST_AT_ONCE):
             if not self._waiter.has_input:
                 return count
-            if self._state:
-                self._state.tick()
+            self._keep_time()
             now = time.monotonic()
             if arrival := self._intake.receive(now):
                 if isinstance(arrival.message, Frame):

@@ -1,6 +1,7 @@
 """Numbers, stamps and publishes the service's messages."""
 
 import secrets
+import threading
 from collections import Counter
 
 import zmq
@@ -15,7 +16,7 @@ _MAX_SUBSCRIPTION_BYTES = 4096
 
 class Outlet:
     def __init__(self, binder: Binder, clock: Clock) -> None:
-        self.clock = clock
+        self.clock, self._lock = clock, threading.Lock()  # The state has a thread of its own.
         self._boot_id, self._sent = secrets.randbits(53), Counter[str]()
         self._socket = binder.context.socket(zmq.PUB)
         self._socket.sndhwm, self._socket.maxmsgsize = _QUEUED, _MAX_SUBSCRIPTION_BYTES
@@ -23,8 +24,9 @@ class Outlet:
 
     def publish(self, message: Message) -> None:
         topic = topic_of(message)
-        message.boot_id, message.seq = self._boot_id, self._sent[topic]
-        message.clock, message.publish_ns = self.clock, self.clock.now_ns()
-        self._socket.send(topic.encode(), zmq.SNDMORE)
-        self._socket.send(sealed(topic.encode(), message))
-        self._sent[topic] += 1
+        with self._lock:
+            message.boot_id, message.seq = self._boot_id, self._sent[topic]
+            message.clock, message.publish_ns = self.clock, self.clock.now_ns()
+            self._socket.send(topic.encode(), zmq.SNDMORE)
+            self._socket.send(sealed(topic.encode(), message))
+            self._sent[topic] += 1

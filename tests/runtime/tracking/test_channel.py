@@ -62,6 +62,17 @@ def test_a_pose_is_published_up_to_the_margin_and_never_after_it():
     assert reasons([(0, 43.4, None), (0, 43.6, None), (44, 1, None)]) == [None, Reason.TIMEOUT, Reason.LATE_INPUT]
 
 
+def test_frames_that_wait_behind_another_cameras_are_answered_well_before_their_deadline():
+    answers = []
+    channels = {name: Channel(CabinPolicy(), 0.05, 0.2, answers.append) for name in "abcdef"}
+    loop = Loop(channels, dict.fromkeys(channels, lambda *_: Result(FOUND, "test", 1.0)), 42.0)
+    for name in channels:
+        loop.admit(name, Ticket(0, 0.0, 0.0, None))
+    loop.advance(0.05)
+    assert [answer.estimate.reason for answer in answers] == [Reason.SKIPPED] * 5 + [None]
+    assert max(answer.given_at for answer in answers[:5]) < 0.035
+
+
 def test_a_camera_that_delivers_after_90_ms_is_measured_with_a_long_deadline():
     assert reasons([(90, 20, None)] * 3, deadline_ms=150) == [None] * 3
 
