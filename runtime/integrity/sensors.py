@@ -19,6 +19,7 @@ GNSS, ODOMETRY, IMU = "gnss", "odometry", "imu"
 
 _MAX_GAP_S, _NEAR_S, _KEPT_READINGS = 0.6, 0.06, 100
 _LEAST_PAIRS, _KEPT_PAIRS = 3, 5
+_LEAST_GAP_S = 0.15  # between two cameras' poses, so that the errors of their mounts are no speed
 _SLEW_S = 0.15  # A reading that has jumped does not become plausible by staying there.
 _FIX_SIGMAS, _FIX_SLACK_M, _FIX_FAULT_S, _FIX_NEAR_S, _FASTEST_MPS = 4.0, 1.0, 1.0, 0.15, 40.0
 _FIX_LIFE_S, _SLIP_FAULT_S = 2.0, 0.8
@@ -57,6 +58,10 @@ class RateTest:
         return self.has_passed and not self.is_doubted
 
     @property
+    def is_untested(self) -> bool:
+        return not self._pairs
+
+    @property
     def is_doubted(self) -> bool:
         return bool(self.fault) or self._pairs_since_jump is not None
 
@@ -81,11 +86,11 @@ class RateTest:
         error = math.hypot(*(median(said[axis] - true[axis] for said, true in self._pairs) for axis in axes))
         said, true = ([median(pair[side][axis] for pair in self._pairs) for axis in axes] for side in (0, 1))
         limit = limits.floor + limits.share * math.hypot(*true)
+        is_telling = error < limit / 2 and math.hypot(*true) > limits.telling
         if len(self._pairs) < _LEAST_PAIRS:  # One pair can bear a sensor out, as two errors would hardly match.
-            self.has_passed = error < limit / 2
+            self.has_passed, self.is_proven = error < limit / 2, is_telling
             return
         self.excess = max(error - limits.floor, 0.0)
-        is_telling = error < limit / 2 and math.hypot(*true) > limits.telling
         if error > limit:
             self.fault, self.is_proven = f"{limits.name} {_likely_cause(said, true, limits.floor)}", False
         elif is_telling or not self.fault:
@@ -168,6 +173,11 @@ class CrossCheck:
         last = self.speed.readings[-1] if self.speed.readings and not self.speed.is_doubted else None
         return abs(last[1][0]) if last and last[0] > stamp - _MAX_GAP_S else None
 
+    def untested_speed(self, stamp: float) -> float | None:
+        """Of wheels that no poses have yet borne out or contradicted. It is negative in reverse."""
+        is_open = self.speed.is_untested and self.wheel_speed(stamp) is not None
+        return self.speed.readings[-1][1][0] if is_open else None
+
     def is_at_rest(self, stamp: float) -> bool:
         """By the wheels."""
         return (speed_mps := self.wheel_speed(stamp)) is not None and speed_mps < AT_REST_MPS
@@ -197,7 +207,11 @@ class CrossCheck:
         """The vehicle's, as one camera sees it."""
         if not (self.speed.readings or self.spin.readings):
             return
-        last, self._last[camera] = self._last.get(camera), (stamp, pose)
+        last = self._last.get(camera)
+        if self.speed.is_untested and self.spin.is_untested:  # On a slow computer, a camera's turn comes seldom.
+            earlier = (each for each in self._last.values() if each[0] <= stamp - _LEAST_GAP_S)
+            last = max(earlier, key=lambda each: each[0], default=last)
+        self._last[camera] = stamp, pose
         if last and 0 < (gap_s := stamp - last[0]) <= _MAX_GAP_S:
             move = last[1].inverse() @ pose
             spin = (vector_from_rotation(move.rotation) / gap_s).tolist()

@@ -4,14 +4,16 @@ from edgepose.kernels.geometry.pose import Pose
 from edgepose.runtime.integrity.cameras import CameraCheck
 from edgepose.runtime.integrity.sensors import GNSS
 from edgepose.runtime.tracking.calibration.calibrator import Calibrator
-from edgepose.runtime.tracking.candidate import Candidate
+from edgepose.runtime.tracking.candidate import KNOWN_SPEED_MPS, Candidate
 from edgepose.runtime.tracking.initialiser import Initialiser
 from edgepose.runtime.tracking.motion import Motion
-from edgepose.runtime.tracking.readings import informed
+from edgepose.runtime.tracking.readings import VelocityReading, informed
 from edgepose.runtime.tracking.sensors import Sensors
 from edgepose.runtime.tracking.sighting import Sighting
-from edgepose.runtime.tracking.track import Track
+from edgepose.runtime.tracking.track import MAX_REFUSALS, Track
 from edgepose.runtime.tracking.vehicle import Vehicle
+
+_UNTESTED_SIGMA_MPS = 1.2 * KNOWN_SPEED_MPS
 
 
 class Belief:
@@ -37,4 +39,10 @@ class Belief:
         return self.hinted(motion) if motion and not self.track.confirmed else motion
 
     def hinted(self, motion: Motion) -> Motion:
-        return informed(motion, self.initialiser.rates(motion.stamp)) if self.trusts_fixes else motion
+        """With no fixes, untested wheels say where to look first. That is too vague to confirm a track, and it ends
+        once two looks have found nothing."""
+        rates = self.initialiser.rates(motion.stamp) if self.trusts_fixes else []
+        speed_mps = self.sensors.check.untested_speed(motion.stamp)
+        if not rates and speed_mps is not None and self.track.refusals.total() < MAX_REFUSALS:
+            rates = [VelocityReading(motion.stamp, speed_mps * motion.pose.rotation[:2, 0], _UNTESTED_SIGMA_MPS)]
+        return informed(motion, rates)

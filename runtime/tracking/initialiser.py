@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from edgepose.kernels.arrays import Floats
 from edgepose.kernels.geometry.pose import Pose, rotation_from_vector
 from edgepose.runtime.estimators.request import Origin, Start
 from edgepose.runtime.tracking.area import Area, Look
-from edgepose.runtime.tracking.readings import Reading, TurnReading, VelocityReading
+from edgepose.runtime.tracking.readings import Reading, TurnReading, VelocityReading, WheelReading
 
 _RECENT_S, _MAX_HINTS = 2.0, 50
 _MAX_AHEAD_S = 1.5  # A hint is carried along its velocity for this long.
@@ -45,6 +45,7 @@ class Initialiser:
         self._given: tuple[float, Pose] | None = None  # the user's last guess
         self._found: tuple[float, Pose] | None = None
         self._parked = last_pose and _hint_of(-math.inf, last_pose)
+        self._rolled_at = -math.inf
         self._area, self._parked_area = Area(), Area()
         self._offered: list[tuple[Start, Look]] = []
 
@@ -63,6 +64,15 @@ class Initialiser:
     def hint_pose(self, stamp: float, pose: Pose) -> None:
         self._given = stamp, pose
         self.hint(_hint_of(stamp, pose))
+
+    def roll(self, wheels: WheelReading) -> None:
+        """The vehicle may drive off before it is found."""
+        since, self._rolled_at = self._rolled_at, wheels.stamp
+        if (parked := self._parked) and parked.map_from_vehicle is not None and 0 < wheels.stamp - since < _RECENT_S:
+            half_turn = facing((wheels.yaw_rate_rps or 0.0) * (wheels.stamp - since) / 2)
+            way = wheels.speed_mps * (wheels.stamp - since) * half_turn @ parked.map_from_vehicle[:, 0]
+            rotation = half_turn @ half_turn @ parked.map_from_vehicle
+            self._parked = replace(parked, position=parked.position + way, map_from_vehicle=rotation)
 
     def found(self, stamp: float, pose: Pose) -> None:
         """A measured pose replaces hints that are much older, and the next guess is the likeliest again."""

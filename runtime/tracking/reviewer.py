@@ -27,6 +27,8 @@ class Reviewer:
         if not own.stillness.is_still or check.is_at_rest(stamp):
             known = check.left_out
             check.add_pose(camera, stamp, pose)
+            for reading in belief.sensors.borne_out():
+                belief.track.history.add(reading)
             if belief.track.confirmed:
                 check.test_fix(stamp, pose)
             if check.left_out - known:

@@ -1,7 +1,8 @@
 """Turns the vehicle's messages into readings for the filter, and hints for a start."""
 
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from edgepose.runtime.tracking.vehicle import Vehicle
 
 # Readings are fused this far apart. A receiver's errors last for seconds, so more fixes add only false confidence.
 _SPACING_S = {Fix: 1.0, Odometry: 0.019, Imu: 0.019}
-_LEAST_FIX_SIGMA_M = 0.3
+_LEAST_FIX_SIGMA_M, _KEPT_UNTESTED = 0.3, 25
 
 
 class UnusableError(EdgeposeError):
@@ -29,6 +30,7 @@ class Sensors:
         self.check = CrossCheck(self._antenna)
         self.heard_at: dict[str, float] = dict.fromkeys((GNSS, ODOMETRY, IMU), -math.inf)
         self._felt: list[tuple[float, ...]] = []
+        self._untested: deque[WheelReading] = deque(maxlen=_KEPT_UNTESTED)
 
     def read(self, message: Fix | Odometry | Imu, stamp: float) -> tuple[Reading | None, Hint | None]:
         """Only a sensor that is trusted gives readings. A fix is a hint in any case, as a lost vehicle has no other."""
@@ -38,9 +40,19 @@ class Sensors:
             self.check.add_fix(stamp, hint.position, hint.sigma_m)
         elif isinstance(reading, WheelReading):
             self.check.add_wheels(stamp, reading.speed_mps, reading.yaw_rate_rps)
+            reading = reading if self.check.yaw_rate.has_passed else replace(reading, yaw_rate_rps=None)
+            self._untested.extend([reading] * self.check.speed.is_untested)
         elif isinstance(reading, InertialReading):
             self.check.add_imu(stamp, reading.spin_rps, reading.force_mps2)
         return reading if reading and self.check.trusts(sensor) else None, hint
+
+    def borne_out(self) -> list[WheelReading]:
+        """Those that were held back until the wheels' first test, if they have just passed it."""
+        if self.check.speed.is_untested:
+            return []
+        held = list(self._untested) if self.check.trusts(ODOMETRY) else []
+        self._untested.clear()
+        return held
 
     def _reading_of(self, message: Fix | Odometry | Imu, stamp: float, hint: Hint | None) -> Reading | None:
         if isinstance(message, Imu):

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from edgepose.kernels.geometry.pose import Pose
 from edgepose.runtime.estimators.request import Request, Result
 from edgepose.runtime.integrity.status import Reason
-from edgepose.runtime.service.protocol.inputs import Aid, PoseGuess
+from edgepose.runtime.service.protocol.inputs import Aid, Odometry, PoseGuess
 from edgepose.runtime.tracking.belief import Belief
 from edgepose.runtime.tracking.calibration.calibrator import Calibration
 from edgepose.runtime.tracking.doubts import MAP_ERROR, of_slipping_wheels, of_unproven_aids
@@ -20,6 +20,7 @@ from edgepose.runtime.tracking.judge import Judge
 from edgepose.runtime.tracking.motion import Motion
 from edgepose.runtime.tracking.planner import Planner
 from edgepose.runtime.tracking.policy import Budget, Policy, Verdict
+from edgepose.runtime.tracking.readings import WheelReading
 from edgepose.runtime.tracking.reviewer import Reviewer
 from edgepose.runtime.tracking.sighting import Placed
 from edgepose.runtime.tracking.state import Smoother, State
@@ -57,6 +58,8 @@ class RigTracker:
         if hint:
             self._belief.initialiser.hint(hint)
             self._planner.suspect = None
+        if isinstance(message, Odometry):
+            self._belief.initialiser.roll(WheelReading(stamp, message.speed_mps, message.yaw_rate_rps))
         if reading:
             for track in self._belief.tracks:
                 track.history.add(reading)

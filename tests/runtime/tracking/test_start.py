@@ -41,6 +41,21 @@ def test_the_last_pose_is_tried_first_but_is_only_a_hint(towed_m, within_s):
     assert script.tracker.last_pose.distance_to(script.vehicle(0))[0] < 0.3
 
 
+@pytest.mark.parametrize("yaws", [(0,), (0, 120, 240)])
+def test_a_slow_computer_finds_a_vehicle_that_drives_off_from_its_last_pose(yaws):
+    flaws = {f"c{number}": Flaws(until=1, is_covered=True) for number in range(3)}
+    script = Script(yaws, steady(20.0), flaws, last_pose=Script(profile=steady(20.0)).vehicle(0))
+    log = script.run(4, fix=None, rate_hz=5, step_ms=40, deadline_ms=200)
+    assert max(log.errors()) < 0.3 and len(log.errors(3)) >= 4
+
+
+@pytest.mark.parametrize("gain", [3.6, -1, 0])
+def test_wrong_wheels_do_not_keep_it_from_starting_with_no_fix(gain):
+    script = Script(profile=steady(10.0), start=Script(profile=steady(10.0)).vehicle(0))
+    log = script.run(2, wheels=lambda script, t: script.wheels(t, gain), fix=None, **TIMING)
+    assert max(log.errors()) < 0.3 and len(log.measured) >= 14
+
+
 def test_two_fits_confirm_nothing_while_any_speed_would_explain_them():
     script = Script(profile=steady(0.0), start=Script(profile=steady(0.0)).vehicle(0))
     script.look_alike = lambda t: np.array([2.0, 0, 0, 0, 0, 0]) if t == 0.1 else None
