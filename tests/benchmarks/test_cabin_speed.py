@@ -2,15 +2,18 @@
 
 import subprocess
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
-from edgepose import CabinLocator, CabinReference, Pose, enroll_cabin
+from edgepose import CabinLocator, CabinReference, Camera, PairNetwork, Pose, enroll_cabin
 from edgepose.maps.readers.image_files import write_image
+from edgepose.models.pair import FOR_A_CABIN
 from edgepose.runtime.estimators.pair.picture import Picture
 from edgepose.runtime.estimators.pair.source import Source
 from edgepose.runtime.tools.bench.peers.features import KINDS, Features, relative_pose
+from edgepose.sim.interior import AnyInterior
 from tests.benchmarks import pair_sets
 from tests.benchmarks.tally import Tally
 from tests.cabins import Interior
@@ -81,6 +84,40 @@ def test_following(benchmark, pair_network, depth, scale):
             locator.locate(interior.shot(interior.swung(-1)).image)
             for image, pose in [(interior.shot(pose).image, pose) for pose in map(interior.swung, range(60))]:
                 tally.add(pose, locator.locate, image)
+
+    benchmark.pedantic(run, rounds=1)
+    benchmark.extra_info["ours"] = str(tally)
+
+
+def carried_far(seed):
+    """A dark, empty cabin through a lens of 124 degrees: half a metre in, then out past the mount, and turns of 45."""
+    interior = AnyInterior(seed, 1, Camera(342, 256, 158.0, 158.0, 170.5, 127.5, "fisheye", (0, 0, 0, 0)), empty=True)
+    stops = [
+        (0, 0, 0, 0, 0, 0),
+        (0, 0, 0.5, 0, 10, 0),
+        (0, 0, -0.3, 0, 0, 0),
+        (0.15, 0, 0, 0, 45, 10),
+        (0, 0, 0, 0, -45, 0),
+    ]
+    moves = [move for start, end in pairwise(stops) for move in np.linspace(start, end, 17)[1:]]
+    poses = [interior.mount @ Pose.identity().moved(np.append(move[:3], np.radians(move[3:]))) for move in moves]
+    return (
+        interior.camera,
+        interior.mount,
+        interior.shot(interior.mount).image,
+        [(interior.shot(pose).image, pose) for pose in poses],
+    )
+
+
+def test_carried_far(benchmark, pair_network):
+    tally, network = Tally(0.25), PairNetwork(FOR_A_CABIN, "cpu")
+
+    def run():
+        for camera, mount, image, frames in map(carried_far, range(300, 308)):
+            locator = CabinLocator(enroll_cabin(camera, image, mount, network=network), network)
+            for image, truth in frames:
+                locator.finish_growing()
+                tally.add(truth, locator.locate, image)
 
     benchmark.pedantic(run, rounds=1)
     benchmark.extra_info["ours"] = str(tally)

@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from edgepose.kernels.arrays import Floats
-from edgepose.kernels.geometry.pose import Pose, covariance_at
-from edgepose.models.pair import PairNetwork
+from edgepose.kernels.geometry.pose import Pose, Sigmas, covariance_at
+from edgepose.models.pair import PairNetwork, Proposal
 from edgepose.runtime.estimators.pair.alignment import Alignment
 from edgepose.runtime.estimators.pair.engine import NARROW_SEARCH, Attempt, starts_from
 from edgepose.runtime.estimators.pair.keyframing import make_keyframe, patch_pixels
@@ -36,17 +36,19 @@ class View:
     def __init__(self, picture: Picture, network: PairNetwork, range_m: Floats | None = None) -> None:
         self.picture, self._network, self._range_m = picture, network, range_m
         self._links: WeakKeyDictionary[View, Link] = WeakKeyDictionary()
+        self._scene: Proposal | None = None
 
     @cached_property
     def source(self) -> Source:
-        return Source(make_keyframe(self.picture, Pose.identity(), self._network, self._range_m))
+        return Source(make_keyframe(self.picture, Pose.identity(), self._network, self._range_m, self._scene))
 
     def link(self, other: "View", near: Pose | None = None) -> Link:
         """The network runs unless the link is found `near` a pose."""
         if other not in self._links:
             attempt, rough = Attempt(other.picture), Pose.identity()
             if not (near and attempt.converge(self.source, near, _ROUNDS, NARROW_SEARCH)):
-                starts = list(starts_from(attempt.propose(self.source, self._network), self.source, other.picture))
+                self._scene = proposal = self._network.propose(self.picture.network_input, other.picture.network_input)
+                starts = list(starts_from(proposal, self.source, other.picture))
                 rough = starts[0]
                 attempt.converge_from_any(self.source, starts, _ROUNDS)
             estimate = attempt.verified(np.inf)
@@ -91,17 +93,28 @@ class PoseNode:
         return PoseNode(view, pose, covariance, link.alignment, self.scale, self.links + 1)
 
 
-def find_way(start: PoseNode, views: Sequence[View], longest_hop: int) -> list[PoseNode] | None:
-    """To the last view, over verified links that are as long as they can be. None if there is no way."""
+def find_way(
+    start: PoseNode, views: Sequence[View], longest_hop: int, firm_rad: float = np.inf
+) -> list[PoseNode] | None:
+    """To the last view, over verified links that are as long as they can be. None if there is no way.
+
+    A link that is less sure than `firm_rad` gives way to a shorter one that is surer.
+    """
     nodes, left = [start], list(views)
     while left:
         hops = [min(longest_hop, len(left))]
         while hops[-1] > 1:
             hops.append((hops[-1] + 1) // 2)
         hops += [hop for hop in range(2, min(_MAX_SKIPPED + 1, len(left)) + 1) if hop not in hops]
-        hop = next((hop for hop in hops if nodes[-1].view.link(left[hop - 1]).alignment), None)
-        if hop is None:
+        sigmas = dict[int, float]()
+        for hop in hops:
+            if (link := nodes[-1].view.link(left[hop - 1])).alignment:
+                sigmas[hop] = Sigmas.of(link.covariance).turn_rad
+                if sigmas[hop] < firm_rad:
+                    break
+        if not sigmas:
             return None
+        hop = min(sigmas, key=sigmas.__getitem__)
         nodes.append(nodes[-1].step(left[hop - 1]))
         del left[:hop]
     return nodes

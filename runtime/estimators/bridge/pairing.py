@@ -25,6 +25,7 @@ from edgepose.runtime.estimators.images import is_blank
 from edgepose.runtime.estimators.pair.engine import Attempt
 from edgepose.runtime.estimators.pair.picture import Picture
 from edgepose.runtime.integrity.estimate import Estimate
+from edgepose.runtime.integrity.pair import is_firm
 from edgepose.runtime.integrity.status import Reason
 
 CLIP_FRAMES = 24  # are used of each clip
@@ -115,7 +116,8 @@ def _decide(
     if real := [each.arrival for each in sound if each.is_real]:
         if any(other.pose.distance_to(real[0].pose)[1] > _CONFLICT_RAD for other in real):
             return Estimate(reason=Reason.AMBIGUOUS), None
-        return Estimate(real[0].pose, real[0].covariance), "real_clip"
+        if firm := [each for each in real if is_firm(each.covariance, np.inf)]:
+            return Estimate(firm[0].pose, firm[0].covariance), "real_clip"
 
     attempt = Attempt(second)  # The clips may lead to an overlap that the network missed.
     starts = [each.pose for each in (edges, consensus) if each] + [each.arrival.pose for each in sound]
@@ -128,7 +130,7 @@ def _decide(
         covariance = np.zeros((6, 6))
         covariance[:3, :3], covariance[3:, 3:] = consensus.covariance[:3, :3], edges.covariance
         return Estimate(edges.pose, covariance), "clips_and_edges"
-    return Estimate(reason=Reason.UNCONFIRMED if sound else Reason.BAD_CLIPS), None
+    return Estimate(reason=Reason.NO_GRIP if real else Reason.UNCONFIRMED if sound else Reason.BAD_CLIPS), None
 
 
 def _check_edges(first: Picture, second: Picture, pose: Pose) -> EdgeCheck | None:

@@ -17,7 +17,7 @@ from edgepose.runtime.estimators.cabin.pose_search import PoseSearch
 from edgepose.runtime.estimators.cabin.views import Views
 from edgepose.runtime.estimators.images import is_blank
 from edgepose.runtime.estimators.pair.alignment import Alignment
-from edgepose.runtime.estimators.pair.engine import NARROW_SEARCH, Attempt
+from edgepose.runtime.estimators.pair.engine import FOLLOWING, NARROW_SEARCH, Attempt
 from edgepose.runtime.estimators.pair.picture import Picture, optics_of
 from edgepose.runtime.estimators.stopwatch import Stopwatch
 from edgepose.runtime.integrity.estimate import Estimate, PairEvidence
@@ -135,7 +135,7 @@ class CabinLocator:
         if self._last is not None:
             with self._watch.stage("follow"):
                 start = self._last.moved(self._step)
-                if attempt.converge(views.near(picture, start), start, _FOLLOWING_ROUNDS, NARROW_SEARCH):
+                if attempt.converge(views.near(picture, start), start, _FOLLOWING_ROUNDS, FOLLOWING):
                     return
         if not search:
             return

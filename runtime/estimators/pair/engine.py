@@ -1,6 +1,7 @@
 """Measures a picture's pose against keyframes: a network proposes, geometry measures, and a check decides."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from edgepose.runtime.integrity.estimate import Estimate, PairEvidence
 
 NARROW_SEARCH = (HALF_SIZE, FULL_SIZE)  # within 16 pixels of where the start puts each landmark
 WIDE_SEARCH = (QUARTER_SIZE, HALF_SIZE, FULL_SIZE)  # within 64
+FOLLOWING = (replace(HALF_SIZE, patches=100), FULL_SIZE)  # A good start needs few patches to correct it.
 
 _HOPELESS = 5.0  # breadth, under which a further round changes nothing
 _CONVINCING = 0.02  # of the risk that is allowed: nor does it under this

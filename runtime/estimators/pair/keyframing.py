@@ -9,7 +9,7 @@ from edgepose.kernels.geometry.pose import Pose
 from edgepose.kernels.pair.landmarks import find_corners, image_circle, place_corners
 from edgepose.maps.store.keyframe import Keyframe
 from edgepose.models.canvas import HEIGHT, PATCH_PX, WIDTH, cell_centres
-from edgepose.models.pair import PairNetwork
+from edgepose.models.pair import PairNetwork, Proposal
 from edgepose.runtime.estimators.images import is_blank
 from edgepose.runtime.estimators.pair.picture import Picture
 
@@ -22,11 +22,16 @@ _LEAST_RIGID_SHARE = 0.4  # of the image is kept, whatever the network says of i
 
 
 def make_keyframe(
-    picture: Picture, world_from_camera: Pose, network: PairNetwork, range_m: Floats | None = None
+    picture: Picture,
+    world_from_camera: Pose,
+    network: PairNetwork,
+    range_m: Floats | None = None,
+    scene: Proposal | None = None,
 ) -> Keyframe:
-    """`range_m` is a depth sensor's image of ranges, of any size, with NaN in its holes."""
+    """`range_m` is a depth sensor's image of ranges, of any size, with NaN in its holes. Any proposal whose first view
+    is this picture tells its `scene`."""
     camera, canvas = picture.camera, picture.optics.canvas
-    scene = network.propose(picture.network_input, picture.network_input)
+    scene = scene or network.propose(picture.network_input, picture.network_input)
 
     def enlarged(cells: Floats) -> Floats:
         whole = cv2.resize(cells.astype(np.float32), (WIDTH, HEIGHT))
