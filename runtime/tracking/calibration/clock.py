@@ -26,7 +26,8 @@ from edgepose.runtime.tracking.calibration.prior import Prior
 
 _OFFSET, _BIAS, _SCALE, _LAG, _LASTING = range(5)
 _ANY_LAG_S, _USUAL_S, _KNOWN_S = 1.0, 0.002, 0.015
-_PRIOR = Prior(usual=[_USUAL_S], faulty=[0.07], floor=[0.008], chance=0.05)
+_FAULTY_S = 0.07
+_PRIOR = Prior(usual=[_USUAL_S], faulty=[_FAULTY_S], floor=[0.008], chance=0.05)
 _SPACING_S, _MAX_GAP_S, _RATE_S, _LASTS_S = 0.18, 0.6, 0.1, 1.0
 _LASTING_SHARE, _MAX_NIS = 0.7, 25.0
 _GIVEN_S = 0.004  # An offset that is given is taken at its word, to within this, until there is evidence against it.
@@ -138,8 +139,7 @@ class Clock:
             self._after_step = self._stepped(step_s)
             for lag in self._lags:
                 lag.forget()
-        information = sum(lag.evidence[0] for lag in self._lags)
-        self._is_measured = bool(information >= _KNOWN_S**-2)
+        self._is_measured = bool(self._evidence[0] >= _KNOWN_S**-2)
         self._after_step = None if self._is_measured else self._after_step
         if either := self._stepped(wheels.step_s) if wheels.step_s else self._after_step:
             apart_s = either[1] - either[0]
@@ -152,15 +152,24 @@ class Clock:
         before, after = self._after_step or (self._measured()[0],) * 2
         return before, after + step_s
 
+    @property
+    def _evidence(self) -> Floats:
+        """Both gyros are held against the same headings, so only the better one counts."""
+        wheels, *gyros = (lag.evidence for lag in self._lags)
+        return wheels + max(gyros, key=lambda evidence: evidence[0])
+
     def _measured(self) -> tuple[float, float]:
-        information, weighted = sum((lag.evidence for lag in self._lags), np.zeros(2))
-        mean, variance = _PRIOR.posterior(np.array([[information]]), np.array([weighted]))
+        """Evidence that is vaguer than the prior moves no pose, however far off it is, and only widens them: on a
+        straight road, a heading that drifts by a fifth of a degree looks like a second."""
+        information, weighted = self._evidence[:1, None], self._evidence[1:]
+        mean, variance = (part.item() for part in _PRIOR.posterior(information, weighted))
+        offset_s = mean if information.item() >= _FAULTY_S**-2 else 0.0
+        variance += (mean - offset_s) ** 2
         if not self._is_given:
-            bound_s = _PRIOR.bound(np.array([[information]]), np.array([weighted]), RISK)
-            return float(mean[0]), max(float(variance[0, 0]), variance_bounded_by(bound_s))
-        unprovoked = _PRIOR.posterior(np.array([[information]]), np.zeros(1))[1]
-        least_s = _USUAL_S if self._is_measured else _GIVEN_S
-        return float(mean[0]), max(float((variance - unprovoked)[0, 0]), 0.0) + least_s**2
+            bound_s = _PRIOR.bound(information, weighted, RISK) + abs(mean - offset_s)
+            return offset_s, max(variance, variance_bounded_by(bound_s))
+        unprovoked = _PRIOR.posterior(information, np.zeros(1))[1].item()
+        return offset_s, max(variance - unprovoked, 0.0) + (_USUAL_S if self._is_measured else _GIVEN_S) ** 2
 
 
 def _integral(readings: deque[tuple[float, tuple[float, ...]]], since: float, until: float) -> float:

@@ -58,6 +58,12 @@ def test_late_stamps_are_learnt_once_the_motion_changes_and_covered_meanwhile(la
     assert is_protected(log) and log.states[-1][0].protection_m < 0.8
 
 
+def test_a_heading_that_drifts_on_a_nearly_straight_road_moves_no_pose_along_it():
+    script = Script(profile=lambda t: (12 + 0 * t, 0.012 * np.sin(2 * t)))
+    script.look_alike = lambda t: np.array([0, 0, 0, 0, 0, -0.008 * np.sin(2 * t)])
+    assert max(script.run(4).errors()) < 0.3
+
+
 def test_an_offset_that_is_given_wrongly_is_still_learnt():
     script = Script(flaws={"c0": Flaws(late_s=0.1)}, time_offset_s=0.03)
     script.run(12)
