@@ -21,6 +21,23 @@ settings.load_profile("seeded")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each process that a test starts would compile Numba's source.
 
 STREET_SEED = 3
+# The long files go first, so that both workers end together. The first two compile different kernels.
+LONGEST_FIRST = """
+estimators/test_cabin estimators/test_localizer estimators/test_bridge service/test_faults estimators/test_reloc
+tools/test_own_vehicle tools/test_bench service/test_inputs tools/test_cli service/test_estimators
+training/test_training training/test_pair_training estimators/test_cabin_growth service/test_rig
+replay/test_slow_computer replay/test_recording tools/test_campaign replay/test_lying_sensors
+service/test_subscribers training/test_own_data training/test_decision_fit estimators/test_calibration tools/test_doctor
+""".split()  # noqa: SIM905
+
+
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # xdist would take the files with the most tests first.
+
+
+def pytest_collection_modifyitems(items):
+    places = {name: place for place, name in enumerate(LONGEST_FIRST)}
+    items.sort(key=lambda item: places.get(f"{item.path.parent.name}/{item.path.stem}", len(places)))
 
 
 @pytest.hookimpl(optionalhook=True)

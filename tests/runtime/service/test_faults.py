@@ -138,19 +138,6 @@ def test_a_late_frame_is_answered_at_once_and_counted_apart(driver):
     rig.until(lambda: rig.health["cameras"]["lidar"]["late_inputs"] > late_inputs)
 
 
-def test_a_damaged_tile_is_reported_and_the_worker_lives_on(world, tmp_path):
-    path = shutil.copy(world.folder / "map", tmp_path / "map")
-    with Rig(world.table(path)) as rig, path.open("r+b") as file:
-        driver, pid, whole = Driver(rig, world), rig.health["worker_pid"], file.read()
-        os.pwrite(file.fileno(), bytes(len(whole) // 2), 100)
-        assert driver.until(reason="map_fault")["status"] == "invalid"
-        assert f"{path}: the map is damaged" in rig.log.read_text()
-        os.pwrite(file.fileno(), whole, 0)
-        driver.until(status="measured")
-        assert rig.health["worker_pid"] == pid
-        driver.check_contract()
-
-
 def test_missing_tiles_give_no_pose(world, tmp_path):
     whole = TileFile(world.folder / "map")
     last = len(whole) - 1
@@ -161,28 +148,45 @@ def test_missing_tiles_give_no_pose(world, tmp_path):
         assert {driver.answer()["status"] for _ in range(5)} == {"invalid"}
 
 
-def test_slow_tiles_time_out_and_then_serve(world, tmp_path):
-    flag = tmp_path / "slow"
-    flag.touch()
-    with Rig(world.table(), prelude=SLOW_DISK.format(flag=str(flag))) as rig:
-        driver = Driver(rig, world)
-        assert {driver.answer()["status"] for _ in range(6)} == {"invalid"}
-        assert "timeout" in {message["reason"] for message in rig.answers()}
-        flag.unlink()
+@pytest.fixture(scope="module")
+def with_own_disk(world, tmp_path_factory):
+    """Its map, and a file that makes reading slow while it exists."""
+    folder = tmp_path_factory.mktemp("disk")
+    path, flag = shutil.copy(world.folder / "map", folder / "map"), folder / "slow"
+    with Rig(world.table(path), prelude=SLOW_DISK.format(flag=str(flag))) as rig:
+        yield rig, path, flag
+
+
+def test_a_damaged_tile_is_reported_and_the_worker_lives_on(world, with_own_disk):
+    rig, path, _ = with_own_disk
+    with path.open("r+b") as file:
+        driver, pid, whole = Driver(rig, world), rig.health["worker_pid"], file.read()
+        os.pwrite(file.fileno(), bytes(len(whole) // 2), 100)
+        assert driver.until(reason="map_fault")["status"] == "invalid"
+        assert f"{path}: the map is damaged" in rig.log.read_text()
+        os.pwrite(file.fileno(), whole, 0)
         driver.until(status="measured")
+        assert rig.health["worker_pid"] == pid
         driver.check_contract()
 
 
-def test_a_worker_that_cannot_start_again_is_retried_ever_more_slowly(world, tmp_path):
-    path = shutil.copy(world.folder / "map", tmp_path / "map")
-    with Rig(world.table(path)) as rig:
-        path.rename(tmp_path / "gone")
-        os.kill(rig.health["worker_pid"], signal.SIGKILL)
-        rig.until(lambda: rig.log.read_text().count("again in") >= 3)
-        pauses = [float(line.split()[-2]) for line in rig.log.read_text().splitlines() if "again in" in line]
-        assert pauses[0] < pauses[1] < pauses[2]
-        (tmp_path / "gone").rename(path)
-        Driver(rig, world).until(status="measured")
+def test_a_worker_that_cannot_start_is_retried_ever_more_slowly_and_slow_tiles_then_time_out(world, with_own_disk):
+    rig, path, flag = with_own_disk
+    gone = path.rename(path.with_name("gone"))
+    os.kill(rig.health["worker_pid"], signal.SIGKILL)
+    rig.until(lambda: rig.log.read_text().count("again in") >= 3)
+    pauses = [float(line.split()[-2]) for line in rig.log.read_text().splitlines() if "again in" in line]
+    assert pauses[0] < pauses[1] < pauses[2]
+    gone.rename(path)
+    rig.until(lambda: rig.health["state"] == "running" and rig.answers()[-1]["status"] == "invalid")
+
+    flag.touch()
+    driver, since = Driver(rig, world), len(rig.heard)
+    assert {driver.answer()["status"] for _ in range(6)} == {"invalid"}
+    assert "timeout" in {message["reason"] for message in rig.answers(since)}
+    flag.unlink()
+    driver.until(status="measured")
+    driver.check_contract()
 
 
 def test_systemd_is_fed_and_even_a_stopped_worker_dies_with_the_watchdog(world):

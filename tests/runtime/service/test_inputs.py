@@ -133,16 +133,18 @@ def test_a_flood_does_not_stop_the_poses(driver):
     driver.check_contract()
 
 
-def test_of_frames_in_a_burst_each_is_answered_or_dropped_and_the_newest_wins(world):
-    with Rig(world.table()) as rig:
-        rig.send("gnss", position=world.shuttle.moment(0).fix.tolist())
-        stamps = [rig.send_image(picture) for picture in world.pictures[:20]]
-        rig.until(lambda: rig.health["drops"].get("flooding", 0) + rig.health["cameras"]["lidar"]["frames"] == 20)
-        frames = rig.health["cameras"]["lidar"]["frames"]
-        rig.until(lambda: sum(message["capture_ns"] in stamps for message in rig.answers()) == frames)
-        reasons = {m["capture_ns"]: m["reason"] for m in rig.answers() if m["capture_ns"] in stamps}
-        assert 8 <= frames < 20 and "superseded" in reasons.values()
-        assert reasons[max(reasons)] != "superseded"
+def test_of_frames_in_a_burst_each_is_answered_or_dropped_and_the_newest_wins(driver, world):
+    def counts():
+        return np.array([rig.health["cameras"]["lidar"]["frames"], rig.health["drops"].get("flooding", 0)])
+
+    (rig := driver.rig).clock.sleep(0.5)
+    before, stamps = counts(), [rig.send_image(picture) for picture in world.pictures[:20]]
+    rig.until(lambda: sum(counts() - before) == 20)
+    frames = (counts() - before)[0]
+    rig.until(lambda: sum(message["capture_ns"] in stamps for message in rig.answers()) == frames)
+    reasons = {m["capture_ns"]: m["reason"] for m in rig.answers() if m["capture_ns"] in stamps}
+    assert 8 <= frames < 20 and "superseded" in reasons.values()
+    assert reasons[max(reasons)] != "superseded"
 
 
 def test_latitude_and_longitude_start_it_in_utm_with_a_wrong_course_and_altitude(world, tmp_path):
@@ -197,17 +199,22 @@ def test_a_video_file_is_played_from_the_start_in_the_config(world, tmp_path):
         assert max(errors) < 0.4
 
 
-def test_a_camera_device_that_is_absent_is_tried_again_while_the_service_runs(world):
-    with Rig(world.table() + 'video = "/dev/video-that-is-not-there"') as rig:
-        rig.until(lambda: rig.log.read_text().count("is not a V4L2 camera") >= 2)
-        assert {message["reason"] for message in rig.answers()} == {"no_frame"}
-
-
-def test_a_start_that_is_the_vehicles_pose_is_diagnosed_in_the_log(world):
+@pytest.fixture(scope="module")
+def mistaken(world):
+    """Its camera is absent, and its start is the vehicle's pose."""
     start = world.shuttle.moment(0).map_from_vehicle
     keys = f"start = {{ position = {start.position.tolist()}, orientation = {start.quaternion.tolist()} }}\n"
-    with Rig(world.table() + keys) as rig:
-        driver = Driver(rig, world)
-        driver.send_aids = lambda *_: None
-        driver.send_picture = lambda _, stamp: rig.send_image(world.pictures[len(driver.truths) % 2], capture_ns=stamp)
-        rig.until(lambda: driver.answer() and "x forward and z up, as a vehicle has" in rig.log.read_text())
+    with Rig(world.table() + keys + 'video = "/dev/video-that-is-not-there"') as rig:
+        rig.until(lambda: rig.log.read_text().count("is not a V4L2 camera") >= 2)
+        yield rig, rig.answers()
+
+
+def test_a_camera_device_that_is_absent_is_tried_again_while_the_service_runs(mistaken):
+    assert {message["reason"] for message in mistaken[1]} == {"no_frame"}
+
+
+def test_a_start_that_is_the_vehicles_pose_is_diagnosed_in_the_log(mistaken, world):
+    driver = Driver(rig := mistaken[0], world)
+    driver.send_aids = lambda *_: None
+    driver.send_picture = lambda _, stamp: rig.send_image(world.pictures[len(driver.truths) % 2], capture_ns=stamp)
+    rig.until(lambda: driver.answer() and "x forward and z up, as a vehicle has" in rig.log.read_text())
