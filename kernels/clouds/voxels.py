@@ -1,5 +1,7 @@
 """Thins point clouds to one point a voxel, and sorts them into tiles."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from edgepose.kernels.arrays import Floats, Ints
@@ -8,6 +10,7 @@ from edgepose.kernels.jit import inline, kernel
 
 INTENSITY, COUNT, COLUMNS = 3, 4, 5  # of a row, which starts with x, y and z as shares of its voxel
 _INDEX_BITS, _BLOCK = 23, 512
+_SHARED = 50_000  # So many points are worth a second thread.
 
 
 @inline
@@ -62,12 +65,31 @@ def merge_by_key(keys: Ints, rows: Floats) -> tuple[Ints, Floats]:
     """The distinct keys, ascending, and the mean of each one's rows."""
     # NumPy asks for huge pages, which spares most of the page faults that a kernel's own arrays would take.
     words, distinct, means = np.empty(len(keys), np.uint64), np.empty_like(keys), np.empty_like(rows)
-    if _pack(keys, words):
-        words.sort()  # several times faster than `argsort`
-        count = _merge(keys, rows, words, 2**_INDEX_BITS - 1, distinct, means)
-    else:
+    index_mask = 2**_INDEX_BITS - 1
+    if not _pack(keys, words):
         count = _merge(keys, rows, np.argsort(keys).view(np.uint64), 2**63 - 1, distinct, means)
+    elif len(keys) < _SHARED:
+        words.sort()  # several times faster than `argsort`
+        count = _merge(keys, rows, words, index_mask, distinct, means)
+    else:
+        words.partition(half := len(words) // 2)
+        with ThreadPoolExecutor(1) as helper:
+            upper = helper.submit(words[half:].sort)
+            words[:half].sort()
+            count = _count_keys(words[:half])
+            upper.result()
+            cut = words.searchsorted(words[half - 1] | np.uint64(index_mask), "right")  # after a whole voxel
+            rest = helper.submit(_merge, keys, rows, words[cut:], index_mask, distinct[count:], means[count:])
+            count = _merge(keys, rows, words[:cut], index_mask, distinct, means) + rest.result()
     return distinct[:count], means[:count]
+
+
+@kernel
+def _count_keys(words: Ints) -> int:
+    count = 1
+    for i in range(len(words) - 1):
+        count += words[i] ^ words[i + 1] >= np.uint64(2**_INDEX_BITS)
+    return count
 
 
 @kernel

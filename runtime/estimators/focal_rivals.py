@@ -35,7 +35,7 @@ def measure_with_rivals(measure: Callable[[Image, Request], Result], image: Imag
     if best != optics.focal_scale:
         estimate = replace(estimate, pose=None, covariance=None, reason=Reason.UNCONFIRMED)
         result = replace(result, optics=None)
-    timings_ms = estimate.timings_ms | watch.stop(Estimate()).timings_ms
+    timings_ms = {**estimate.timings_ms, **watch.stop(Estimate()).timings_ms}
     return replace(result, estimate=replace(estimate, timings_ms=timings_ms), steps=steps, best_focal_scale=best)
 
 

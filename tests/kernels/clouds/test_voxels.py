@@ -10,10 +10,10 @@ def voxels_of(points, intensity):
     return merge_by_key(keys[:count], rows[:count])
 
 
-@pytest.mark.parametrize("outlier_m", [1, 90_000])
-def test_each_voxel_holds_the_mean_of_its_points_however_far_apart_they_lie(outlier_m):
+@pytest.mark.parametrize(("count", "outlier_m"), [(5000, 1), (5000, 90_000), (60_000, 1)])
+def test_each_voxel_holds_the_mean_of_its_points_however_far_apart_they_lie(count, outlier_m):
     rng = np.random.default_rng(0)
-    points = np.vstack([rng.uniform(-0.6, 0.6, (5000, 3)), np.full(3, outlier_m + 0.05)])
+    points = np.vstack([rng.uniform(-0.6, 0.6, (count, 3)), np.full(3, outlier_m + 0.05)])
     intensity = rng.random(len(points))
     keys, means = voxels_of(np.vstack([points, [np.nan, 0, 0]]), np.append(intensity, 1))
     _, owners, counts = np.unique(np.floor(points / 0.1), axis=0, return_inverse=True, return_counts=True)
