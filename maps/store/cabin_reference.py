@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+import cv2
+
+from edgepose.errors import blame
 from edgepose.kernels.geometry.camera import Camera
 from edgepose.maps.store.cabin_file import CabinFile, read_cabin_file, write_cabin_file
 from edgepose.maps.store.keyframe import Keyframe, decode_keyframe, encode_keyframe
@@ -22,4 +25,6 @@ class CabinReference:
 
 def read_cabin_reference(file: str | PathLike[str]) -> CabinReference:
     content = read_cabin_file(Path(file))
-    return CabinReference(content.camera, decode_keyframe(content.anchor), tuple(map(decode_keyframe, content.grown)))
+    with blame(Path(file), cv2.error):
+        anchor, *grown = map(decode_keyframe, (content.anchor, *content.grown))
+    return CabinReference(content.camera, anchor, tuple(grown))

@@ -66,13 +66,16 @@ def encode_keyframe(keyframe: Keyframe, lossless: bool) -> bytes:
 def decode_keyframe(content: bytes) -> Keyframe:
     record = msgpack.decode(content, type=_Record)
     marks = np.frombuffer(record.landmarks, "<f4").reshape(-1, 6).astype(np.float64)
+    grey = cv2.imdecode(np.frombuffer(record.image, np.uint8), cv2.IMREAD_GRAYSCALE)
+    if grey is None or grey.shape != (record.camera.height, record.camera.width):
+        raise ValueError("a keyframe has no image of its camera's size")
     return Keyframe(
         record.camera,
-        cv2.imdecode(np.frombuffer(record.image, np.uint8), cv2.IMREAD_GRAYSCALE),
+        grey,
         Pose.from_quaternion(record.position, record.orientation),
         _features(record),
         Landmarks(marks[:, :2], marks[:, 2], marks[:, 3], marks[:, 4:]),
-        np.frombuffer(record.patch_ranges_m, "<f4").astype(np.float64),
+        np.frombuffer(record.patch_ranges_m, "<f4").astype(np.float64).reshape(_FEATURES[0] * _FEATURES[1]),
         record.scale_spread,
         np.frombuffer(record.covariance, "<f8").reshape(6, 6) if record.covariance else np.zeros((6, 6)),
     )

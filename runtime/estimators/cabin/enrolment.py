@@ -25,6 +25,7 @@ _ROUNDS, _LENS_STEPS = 3, 4
 _LEAST_SHIFT_M, _MAX_LOG_SCALE_SIGMA = 0.03, 0.1
 _AGREED_RAD, _AGREED_SHARE = np.radians(5), 0.35  # between a given pose and the measured one; the share is of its shift
 _SUREST = np.repeat([0.001, np.radians(0.05)], 3)  # that given poses are taken to be
+_MAX_FACTOR = 8.0  # on the network's scale; beyond it, the unit is wrong
 _POINTING_PX = 1.0
 _POSED_SPACING = 0.6  # of that between the keyframes that a video gives
 
@@ -151,6 +152,8 @@ class _Survey:
         return node
 
     def _rescale(self, factor: float, log_sigma: float) -> None:
+        if not 1 / _MAX_FACTOR < factor < _MAX_FACTOR:
+            raise EdgeposeError(f"that makes the cabin {factor:.3g} times as large as it looks; give lengths in metres")
         self._growth.rescale(factor, max(log_sigma, MEASURED_LOG_SCALE_SIGMA))
         self._growth.has_guessed_scale = False
 

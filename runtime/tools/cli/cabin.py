@@ -76,13 +76,13 @@ def enroll(
         raise EdgeposeError("give --image, --video, or both")
     inputs = [camera, image, depth, view_poses, video, Path(pose or ""), *files, *(each.image for each in others)]
     check_outputs([out], inputs)
-    frames = map(read_image, files) if files else video_frames(video) if video else None
-    picture = next(frames) if frames and not image else read_image(first)
+    picture = read_image(first) if image or files else next(video_frames(first))
     calibration, mount = (
         read_camera(camera, (picture.shape[1], picture.shape[0])),
         read_one_pose(pose) if pose else None,
     )
     size = calibration.width, calibration.height
+    frames = (read_image(path, size) for path in files) if files else video_frames(video, size) if video else None
     posed = [(read_image(each.image, size), each.map_from_camera) for each in others]
     range_m = read_range(depth, calibration, DepthFormat(depth_unit, along_ray)) if depth else None
     network = PairNetwork(model or FOR_A_CABIN, provider)

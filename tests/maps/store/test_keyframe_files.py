@@ -81,3 +81,10 @@ def test_a_bad_file_is_named(tmp_path, kind, spoil, said):
     (tmp_path / "file").write_bytes(spoil((tmp_path / "file").read_bytes()))
     with pytest.raises(EdgeposeError, match=f"file: .*{said}"):
         read(kind, tmp_path / "file")
+
+
+@pytest.mark.parametrize("change", [{"grey": KEYFRAME.grey[:9]}, {"patch_ranges_m": np.ones(3)}])
+def test_a_reference_that_is_whole_but_was_written_wrongly_is_named(tmp_path, change):
+    CabinReference(CAMERA, replace(KEYFRAME, **change)).save(tmp_path / "file")
+    with pytest.raises(EdgeposeError, match="file: "):
+        read_cabin_reference(tmp_path / "file")

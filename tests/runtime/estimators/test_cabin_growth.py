@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from edgepose import CabinLocator, EdgeposeError, enroll_cabin, read_cabin_reference
+from edgepose import CabinLocator, EdgeposeError, Pose, enroll_cabin, read_cabin_reference
 from edgepose.maps.readers.camera_file import write_camera
 from edgepose.maps.readers.image_files import write_image
 from edgepose.runtime.estimators.cabin import growth
@@ -134,6 +134,18 @@ def test_a_video_and_one_length_give_the_scale(carried, pair_network, tmp_path, 
     assert (
         estimate.pose.distance_to(truth)[0] < 0.015 and estimate.pose.squared_sigmas_to(truth, estimate.covariance) < 22
     )
+
+    write_image(tmp_path / "video" / "1.png", shot.image[:99])
+    with pytest.raises(EdgeposeError, match=r"1\.png: is 320x99"):
+        enroll(tmp_path / "camera.yaml", tmp_path / "reference", video=tmp_path / "video")
+
+
+def test_poses_in_centimetres_are_refused(carried, pair_network):
+    interior, _, images, poses = carried
+    origin = interior.mount.position
+    views = [(images[n], Pose(poses[n].rotation, origin + 100 * (poses[n].position - origin))) for n in (2, 3)]
+    with pytest.raises(EdgeposeError, match="give lengths in metres"):
+        enrolled(carried, pair_network, views=views)
 
 
 @pytest.mark.parametrize(
