@@ -2,6 +2,7 @@ import json
 import shlex
 import subprocess
 import sys
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -12,6 +13,7 @@ from edgepose import Camera, EdgeposeError, Pose, relate
 from edgepose.kernels.geometry.pose import LOOKING_FORWARD
 from edgepose.maps.readers.camera_file import write_camera
 from edgepose.maps.readers.image_files import write_image
+from edgepose.runtime.estimators.bridge.chain import PoseNode
 from edgepose.runtime.estimators.bridge.consensus import find_consensus
 from edgepose.runtime.estimators.bridge.generator import Generator
 from edgepose.runtime.estimators.bridge.vanishing import find_axes, nearest_allowed
@@ -57,6 +59,16 @@ def test_a_real_clip_is_measured_though_reversed_and_cropped_and_depth_makes_it_
     assert np.less(pairing.estimate.pose.distance_to(truth), (0.05, np.radians(3))).all()
     assert pairing.estimate.pose.squared_sigmas_to(truth, pairing.estimate.covariance) < 22
     assert pairing.clips[1].interpose_pose.distance_to(truth)[1] < np.radians(10)
+
+
+def test_a_real_clip_whose_way_is_too_unsure_gives_only_an_unverified_pose(pan, pair_network, monkeypatch):
+    frames, step = pan[0], PoseNode.step
+    looser = np.diag(np.repeat([0, np.radians(1.5)], 3) ** 2)
+    monkeypatch.setattr(
+        PoseNode, "step", lambda *given: replace(node := step(*given), covariance=node.covariance + looser)
+    )
+    pairing = relate(CAMERA, frames[0], frames[-1], network=pair_network, real_clips=[frames[::2]])
+    assert pairing.estimate.reason is Reason.NO_GRIP and pairing.unverified
 
 
 def test_views_that_overlap_need_no_clip(pan, pair_network):
