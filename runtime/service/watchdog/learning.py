@@ -20,8 +20,10 @@ class Learning:
         self._tables, self._tracker, self._turns = config.road, tracker, cycle(config.road)
         self._told = {name: set[str]() for name in config.road}
         self.cameras = {name: self._of(name) for name in config.road}
-        for name in (name for name, table in config.road.items() if table.time_offset_ms is None):
-            log.info("%s: no time_offset_ms is given, so poses are less sure along the road until it is learnt", name)
+
+    def say_what_is_unknown(self) -> None:
+        if names := ", ".join(name for name, table in self._tables.items() if table.time_offset_ms is None):
+            log.info("%s: no time_offset_ms is given, so poses are less sure along the road until it is learnt", names)
 
     def review(self) -> None:
         """One camera at a time. A quantity is logged once it is surely not the config's."""

@@ -168,6 +168,8 @@ class Watchdog:
         if not self._ready and all(supervisor.has_been_ready for supervisor in self._supervisors):
             self._ready = True
             log.info("publishing on %s", ", ".join(self._config.sockets.endpoints("poses")))
+            if self._learning:
+                self._learning.say_what_is_unknown()
             notify_systemd("READY=1")
         for name, capture in self._captures.items():
             if self._ready and capture.is_due(now):

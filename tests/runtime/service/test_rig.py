@@ -108,6 +108,7 @@ def test_health_has_each_cameras_calibration_and_the_log_the_weights_licence(liv
     for camera in live.rig.health["cameras"].values():
         assert camera["calibration"]["focal_scale"] == pytest.approx(1, abs=0.02)
     assert "lidar: the matcher is " in live.log and "Licence: " in live.log
+    assert "lidar, rear: no time_offset_ms is given" in live.log
     assert "starting without the last pose" in live.log
 
 
