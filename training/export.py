@@ -15,7 +15,7 @@ from edgepose.maps.atomic import write_folder
 from edgepose.models.manifest import Encoding
 from edgepose.models.matcher import IMAGE_FINE, map_graph
 from edgepose.models.packing import Packed, pack, pack_graph, without_advice
-from edgepose.training.graph_edits import only_outputs, with_quick_doubling
+from edgepose.training.graph_edits import only_outputs, with_cells_shuffled_whole, with_quick_copies
 from edgepose.training.matcher_network import MatcherNetwork, Tower
 from edgepose.training.samples import Samples
 from edgepose.training.weights import packed_parameters
@@ -78,9 +78,10 @@ def _export_tower(tower: Tower, parts: Mapping[str, list[str]], inputs: Sequence
             opset_version=17,
             dynamo=False,
         )
+        exact.write_bytes(with_cells_shuffled_whole(exact.read_bytes()))
         graphs: dict[Encoding, bytes] = {"fp32": exact.read_bytes()}
         graphs |= {encoding: _quantised(exact, inputs, options) for encoding, options in _QUANTISERS.items()}
-    graphs["int8"] = with_quick_doubling(graphs["int8"])
+    graphs["int8"] = with_quick_copies(graphs["int8"])
     return [
         pack_graph(name, encoding, only_outputs(graph, outputs), [1, 32, 64, inputs[0].shape[3]])
         for name, outputs in parts.items()

@@ -1,14 +1,19 @@
 """The matcher: two small U-Nets, one for the camera's image and one for the map's view."""
 
+from pathlib import Path
+
 from torch import Tensor, nn
 from torch.nn import functional
 
 from edgepose.kernels.lidar.channels import IMAGE_CHANNELS, MAP_CHANNELS
-from edgepose.kernels.lidar.patches import COARSE, FINE
+from edgepose.kernels.lidar.patches import COARSE, FINE, MAP_CELL_PX
+from edgepose.training.weights import read_parameters
+
+_FINE_SPREAD = 0.145
 
 
 def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - stride + 1) // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
@@ -23,10 +28,10 @@ class _Head(nn.Sequential):
     the loss forgives outliers.
     """
 
-    def __init__(self, inputs: int, outputs: int, spread: float) -> None:
+    def __init__(self, inputs: int, hidden: int, outputs: int, spread: float) -> None:
         centring = nn.BatchNorm2d(outputs).requires_grad_(False)
         nn.init.constant_(centring.weight, spread)
-        super().__init__(_block(inputs, inputs), nn.Conv2d(inputs, outputs, 1, bias=False), centring)
+        super().__init__(_block(inputs, hidden), nn.Conv2d(hidden, outputs, 1, bias=False), centring)
 
 
 class Tower(nn.Module):
@@ -35,32 +40,55 @@ class Tower(nn.Module):
     The fine ones see little context on purpose: with more, they learn where things usually lie, and not to match.
     """
 
-    def __init__(self, stem: nn.Module) -> None:
+    def __init__(self, channels_at_4: int) -> None:
         super().__init__()
-        self.stem = stem
-        self.at_4 = nn.Sequential(_block(16, 48, stride=2), _block(48, 48))
-        self.to_8 = _block(48, 64, stride=2)
+        self.to_8 = _block(channels_at_4, 64, stride=2)
         self.at_8 = nn.Sequential(_block(64, 64), _block(64, 64))
-        self.up_to_4 = _block(64, 48, 1)
-        self.back_at_4 = _block(48, 32)
-        self.up_to_2 = _block(32, 16, 1)
-        self.fine = _Head(16, FINE.channels, 0.145)
+        self.up_to_4 = _block(64, channels_at_4, 1)
         self.at_16 = nn.Sequential(_block(64, 96, stride=2), _block(96, 96), _block(96, 64, 1))
-        self.coarse = _Head(64, COARSE.channels, 0.24)
+        self.coarse = _Head(64, 64, COARSE.channels, 0.24)
+
+    def _deep(self, at_4: Tensor) -> tuple[Tensor, Tensor]:
+        """The 4 px cells with their context, and the coarse features."""
+        at_8 = self.to_8(at_4)
+        at_8 = at_8 + self.at_8(at_8)
+        coarse = self.coarse(at_8 + _doubled(self.at_16(at_8)))
+        return at_4 + _doubled(self.up_to_4(at_8)), coarse.permute(0, 2, 3, 1)
+
+
+class SmallTower(Tower):
+    """A 4 px cell gives the fine features of all its four. Layers on 2 px cells have too few channels to be quick."""
+
+    def __init__(self, inputs: int, stride: int) -> None:
+        super().__init__(32)
+        self.at_4 = nn.Sequential(_block(inputs, 32, stride + 2, stride), _block(32, 32))
+        self.fine = _Head(32, 48, 4 * FINE.channels, _FINE_SPREAD)
+
+    def forward(self, channels: Tensor) -> tuple[Tensor, Tensor]:
+        at_4, coarse = self._deep(self.at_4(channels.permute(0, 3, 1, 2)))
+        return functional.pixel_shuffle(self.fine(at_4), 2).permute(0, 2, 3, 1), coarse
+
+
+class LargeTower(Tower):
+    """That of the weights `@sim`."""
+
+    def __init__(self, inputs: int, stride: int) -> None:
+        super().__init__(48)
+        self.stem = _block(inputs, 16, stride + 2, stride)
+        self.at_4 = nn.Sequential(_block(16, 48, stride=2), _block(48, 48))
+        self.back_at_4, self.up_to_2 = _block(48, 32), _block(32, 16, 1)
+        self.fine = _Head(16, 16, FINE.channels, _FINE_SPREAD)
 
     def forward(self, channels: Tensor) -> tuple[Tensor, Tensor]:
         at_2 = self.stem(channels.permute(0, 3, 1, 2))
-        at_4 = self.at_4(at_2)
-        at_8 = self.to_8(at_4)
-        at_8 = at_8 + self.at_8(at_8)
-        at_4 = self.back_at_4(at_4 + _doubled(self.up_to_4(at_8)))
-        fine = self.fine(at_2 + _doubled(self.up_to_2(at_4)))
-        coarse = self.coarse(at_8 + _doubled(self.at_16(at_8)))
-        return fine.permute(0, 2, 3, 1), coarse.permute(0, 2, 3, 1)
+        at_4, coarse = self._deep(self.at_4(at_2))
+        return self.fine(at_2 + _doubled(self.up_to_2(self.back_at_4(at_4)))).permute(0, 2, 3, 1), coarse
 
 
 class MatcherNetwork(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, like: Path | None = None) -> None:
+        """With small towers, or with those of a model folder. It has none of that folder's weights."""
         super().__init__()
-        self.image = Tower(_block(IMAGE_CHANNELS, 16, 4, 2))
-        self.map = Tower(_block(MAP_CHANNELS, 16))
+        is_large = like is not None and "map.stem.0.weight" in read_parameters(like)
+        tower, cell_px = (LargeTower, 2) if is_large else (SmallTower, 4)
+        self.image, self.map = tower(IMAGE_CHANNELS, cell_px), tower(MAP_CHANNELS, cell_px // MAP_CELL_PX)

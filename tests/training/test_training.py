@@ -57,6 +57,19 @@ def test_the_ground_is_trained_on_however_far_aside_the_view_is_and_its_shear_is
     assert (sources[:, 0] - sources[:, 7]).mean() == pytest.approx(7 * 1.2 / 1.6, abs=2)
 
 
+@pytest.mark.parametrize("folder", [SHIPPED, SHIPPED_SIM])
+def test_the_shipped_graphs_answer_as_their_parameters_do(drive, folder):
+    network, image = (
+        MatcherNetwork(folder).eval().requires_grad_(False),
+        Samples([([drive], 1)], seed=0)[0].image.float(),
+    )
+    load_parameters(network, folder)
+    for precision, share in (("fp32", 0.01), ("int8", 0.2)):
+        features = Matcher(folder, "cpu", precision).describe_channels(image.numpy(), COARSE)
+        for ours, expected in zip(features.values(), network.image(image[None]), strict=True):
+            assert np.linalg.norm(ours - expected[0].numpy()) < share * expected.norm()
+
+
 def test_samples_mirrored_or_not_suit_the_shipped_matcher(drive):
     network, samples = MatcherNetwork().eval().requires_grad_(False), Samples([([drive], 1)], seed=0)
     load_parameters(network, SHIPPED)
