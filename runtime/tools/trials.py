@@ -46,7 +46,9 @@ def from_rough_guesses(localizer: Localizer, drive: Drive, rng: Generator) -> It
 def tracked(localizer: Localizer, drive: Drive, rng: Generator) -> Iterator[Outcome]:
     guesses = {frame.stamp: rough_guess(frame.map_from_camera, rng) for frame in drive.frames}
     shots = ((frame.stamp, partial(drive.image, frame)) for frame in drive.frames)
-    for frame, result in zip(drive.frames, followed(Tracker(localizer), feed(shots, guesses.get)), strict=True):
+    for frame, result in zip(
+        drive.frames, followed(Tracker(localizer, time_offset_s=0.0), feed(shots, guesses.get)), strict=True
+    ):
         yield Outcome(frame, result.estimate, timed=not result.starting)
 
 
