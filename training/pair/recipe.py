@@ -7,7 +7,6 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from time import monotonic
 
 import torch
 from rich.progress import Progress
@@ -46,11 +45,9 @@ class PairRecipe:
     form: RotationForm = RotationForm.QUATERNION
     own: Sequence[Path] = ()  # The shipped weights are adapted to these.
     depth_format: DepthFormat = field(default_factory=DepthFormat)
-    minutes: float | None = None  # Train while the places are made, and finish by then. No two such runs are alike.
 
 
 def train_pair(recipe: PairRecipe, work: Path, out: Path, progress: Progress) -> None:
-    deadline = None if recipe.minutes is None else monotonic() + 60 * recipe.minutes
     check_writable(out / FILE_NAME)
     if recipe.own and recipe.form is not RotationForm.QUATERNION:
         raise EdgeposeError("the shipped weights have the quaternion form, so another cannot be adapted")
@@ -68,7 +65,7 @@ def train_pair(recipe: PairRecipe, work: Path, out: Path, progress: Progress) ->
         checkpoint = folder / f"checkpoint-{recipe.form.value}{mix}.pt"
         start = Start(SHIPPED if saw_real_data else SHIPPED_SIM) if own else None
         descent = Descent(PairNetwork(recipe.form), 0.01, checkpoint, start)
-        _Run(descent, list(groups.values()), validation, progress).train(recipe.steps, deadline)
+        _Run(descent, list(groups.values()), validation, progress).train(recipe.steps)
     counts = ", ".join(f"{group.places} {name}" for name, group in groups.items() if name in _SIMULATED)
     data = f"Simulated: {counts}" + (f". The weights `{start.model.name}`, and own cabins" if start else "")
     network = deepcopy(descent.network).cpu().eval()
@@ -76,16 +73,14 @@ def train_pair(recipe: PairRecipe, work: Path, out: Path, progress: Progress) ->
 
 
 def _simulated_groups(store: Store, cabins: int) -> tuple[dict[str, Group], dict[str, Group]]:
-    """To train on, and to validate on. The kinds are made in turn, so that they grow together."""
-    groups, validation = {name: Group(share, []) for name, (_, share) in _SIMULATED.items()}, {}
+    """To train on, and to validate on."""
+    groups, validation = {}, {}
     for name, (shots, share) in _SIMULATED.items():
         if count := min(int(_VALIDATION_SHARE * share * cabins), _MOST_VALIDATION_PLACES):
             makers = [partial(shots, _VALIDATION_SEED + number) for number in range(count)]
             validation[name] = Group(1, store.ask_all(f"validation-{name}", makers))
-    for cabin in range(1, cabins + 1):
-        for name, (shots, share) in _SIMULATED.items():
-            if (number := len(groups[name].pending)) < int(share * cabin):
-                groups[name].pending.append(store.ask(name, number, partial(shots, FIRST_TRAINING_SEED + number)))
+        makers = [partial(shots, FIRST_TRAINING_SEED + number) for number in range(int(share * cabins))]
+        groups[name] = Group(share, store.ask_all(name, makers))
     return groups, validation
 
 
@@ -107,33 +102,24 @@ class _Run:
         self._descent, self._groups, self._validation, self._progress = descent, groups, validation, progress
         self._pool = Pool()
 
-    def train(self, steps: int, deadline: float | None) -> None:
+    def train(self, steps: int) -> None:
         descent, losses, weights = self._descent, [], WEIGHTS.to(DEVICE)
-        self._wait_for_places(deadline is None)
+        self._wait_for_places()
         if "held out" in self._validation:
             self._report({})
         task = self._progress.add_task("Training", total=steps, completed=descent.step)
-        started, first_step, length = monotonic(), descent.step, steps
-        while descent.step < length:
-            for group in self._groups:
-                while group.pending and group.pending[0].done():
-                    self._pool.take(group)
+        while descent.step < steps:
             loss = self._losses(self._pool.draw(self._groups, _PAIRS, [0, descent.step]))
-            descent.descend(loss @ weights, length)
+            descent.descend(loss @ weights, steps)
             losses.append(loss.detach())
-            if deadline is not None:  # The learning rate must reach zero by then.
-                share_done = (monotonic() - started) / max(deadline - started, 1e-3)
-                length = min(steps, first_step + int((descent.step - first_step + 10 * (1 - share_done)) / share_done))
-            self._progress.update(task, completed=descent.step, total=length)
-            if descent.step % _REPORT_STEPS == 0 or descent.step >= length:
+            self._progress.update(task, completed=descent.step)
+            if descent.step % _REPORT_STEPS == 0 or descent.step >= steps:
                 descent.save()
                 self._report({"training": torch.stack(losses).mean(0)})
                 losses.clear()
 
-    def _wait_for_places(self, every: bool) -> None:
-        """All, or the first of each kind."""
-        wanted = [group for group in self._validation.values() for _ in group.pending]
-        wanted += [group for group in self._groups for _ in list(group.pending)[: None if every else 1]]
+    def _wait_for_places(self) -> None:
+        wanted = [group for group in (*self._validation.values(), *self._groups) for _ in group.pending]
         for group in self._progress.track(wanted, description="Describing places"):
             self._pool.take(group)
 

@@ -50,12 +50,11 @@ class Pool:
             group.pairs += range(first_pair, first_pair + len(place.views))
 
     def draw(self, groups: Sequence[Group], pairs: int, seed: Sequence[int]) -> Batch:
-        """A group that is still growing gives its newer places more often, so that all are seen about as much."""
         rng, shares = np.random.default_rng(seed), np.array([group.share * bool(group.pairs) for group in groups])
         chosen = [
             group.pairs[int(len(group.pairs) * place)]
             for group, count in zip(groups, rng.multinomial(pairs, shares / shares.sum()), strict=True)
-            for place in rng.random(count) ** (0.5 if group.pending else 1)
+            for place in rng.random(count)
         ]
         rows = torch.tensor(chosen, device=DEVICE)
         views, poses, cells = (self._columns[name].rows[rows].flatten(0, 1) for name in Place._fields[5:])
