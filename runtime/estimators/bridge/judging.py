@@ -13,7 +13,7 @@ from edgepose.runtime.estimators.pair.picture import Picture
 
 MIN_AGREEMENT = 0.5
 _LONGEST_HOP, _MOST_TRIES = 8, 7
-_FIRM_RAD = math.radians(0.7)  # Eight such links are as unsure as a valid pose may be.
+_FIRM_RAD = math.radians(0.7)  # Six such links are as unsure as a valid pose may be.
 _LEAST_WEIGHT, _INCONSISTENT_WEIGHT = 0.02, 0.2
 
 
