@@ -11,13 +11,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from edgepose.kernels.lidar.patches import COARSE, FINE, MAP_CELL_PX, Level
+from edgepose.kernels.lidar.patches import COARSE, FINE, FOREGROUND_RATIO, MAP_CELL_PX, MIN_COVER, Level
 from edgepose.training.samples import Sample
 
 _STEP_CELLS, _MOST_PATCHES = {FINE: 8, COARSE: 3}, {FINE: 160, COARSE: 64}
 _MAX_DISTORTION_CELLS = {FINE: 0.9, COARSE: 2.0}  # as a root mean square
 _KEPT_DISTORTION = 0.6  # of that: what stays of a shear, since the estimator undoes none
-_FOREGROUND_RATIO, _MIN_COVER = 1.3, 0.2
 _GROUND_BELOW_M, _GROUND_ROUGHNESS = (0.7, 3.3), 1.3  # The second is in cells, for each metre that the view is off.
 
 
@@ -51,7 +50,7 @@ def true_patches(batch: Sample, level: Level, features: Tensor) -> TruePatches:
     is_ground = (below_m > _GROUND_BELOW_M[0]) & (below_m < _GROUND_BELOW_M[1])
     is_ground &= _spread(evenly, misses[..., 2:]) < _GROUND_ROUGHNESS
     used = torch.where(is_ground, ~batch.is_near[:, None], _spread(weights, flow) < limit)
-    used &= (covered.mean((2, 3)) >= _MIN_COVER) & (points[:, :, 0, 2] > 1)
+    used &= (covered.mean((2, 3)) >= MIN_COVER) & (points[:, :, 0, 2] > 1)
     used &= is_visible(batch, level, landings[:, :, 0].round().long())
 
     shear = slopes[..., :2].clamp(-1.5, 1.5)
@@ -88,7 +87,7 @@ def is_visible(batch: Sample, level: Level, cells: Tensor) -> Tensor:
 def _cell_depths(inverse_depth: Tensor, pool: int) -> Tensor:
     """An outline moves with the nearer surface, even in the cells that lie just outside it."""
     nearest = functional.max_pool2d(inverse_depth, 3, 1, 1)
-    own = torch.where(nearest > _FOREGROUND_RATIO * inverse_depth, nearest, inverse_depth)
+    own = torch.where(nearest > FOREGROUND_RATIO * inverse_depth, nearest, inverse_depth)
     return functional.avg_pool2d(own, pool) / functional.avg_pool2d((nearest > 0).float(), pool).clamp(min=1e-6)
 
 

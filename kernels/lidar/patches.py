@@ -15,8 +15,8 @@ from edgepose.kernels.lidar.zbuffer import MapView
 from edgepose.kernels.select import select
 
 MAP_CELL_PX = 2  # The map is drawn at half the image's resolution.
-_FOREGROUND_RATIO = 1.3
-_MIN_COVER = 0.2
+FOREGROUND_RATIO = 1.3
+MIN_COVER = 0.2
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,6 @@ class Patches:
     corners: Ints  # (n, 2): the first cell, x and y
     anchors: Floats  # (n, 2): the cell that stands for the patch, with a fraction
     points: Floats  # (n, 3): what the anchor sees, in the frame of the map's view
-    depth_spread: Floats  # (n,): standard deviation of inverse depth
     confidence: Floats  # (n,)
 
     def __len__(self) -> int:
@@ -85,7 +84,7 @@ def _cell_moments(features: Floats, inverse_depth: Floats, nearest: Floats) -> F
         for v in range(y * pool, (y + 1) * pool):
             own, near = inverse_depth[v], nearest[v]
             for u in range(width * pool):
-                depths[0, u] += select(near[u] > f32(_FOREGROUND_RATIO) * own[u], near[u], own[u])
+                depths[0, u] += select(near[u] > f32(FOREGROUND_RATIO) * own[u], near[u], own[u])
                 depths[1, u] += f32(near[u] > 0)
         _pooled(sixteens, parts, cells[0])
         _pooled(depths[0], pool, cells[1])
@@ -109,13 +108,13 @@ def _pooled(values: Floats, each: int, sums: Floats) -> None:
 @kernel
 def _patches(
     moments: Floats, size: int, step: int, focal: tuple[float, float], centre: tuple[float, float]
-) -> tuple[Ints, Floats, Floats, Floats, Floats]:
-    """The fields of `Patches`, from weighted sums of 1, x, y, inverse depth and its square."""
+) -> tuple[Ints, Floats, Floats, Floats]:
+    """The fields of `Patches`, from weighted sums of 1, x, y and inverse depth."""
     height, _, width = moments.shape
     rows, columns = max((height - size) // step + 1, 0), max((width - size) // step + 1, 0)
-    most, count, band = rows * columns, 0, np.empty((5, width))
+    most, count, band = rows * columns, 0, np.empty((4, width))
     corners, anchors, points = np.empty((most, 2), np.int64), np.empty((most, 2)), np.empty((most, 3))
-    spread, confidence = np.empty(most), np.empty(most)
+    confidence = np.empty(most)
     for top in range(0, rows * step, step):
         band[:] = 0
         for y in range(top, top + size):
@@ -123,20 +122,19 @@ def _patches(
             for x in range(width):
                 weight, inverse = float(weights[x]), float(inverses[x])
                 band[0, x], band[1, x], band[2, x] = band[0, x] + shown[x], band[1, x] + weight, band[2, x] + weight * y
-                band[3, x], band[4, x] = band[3, x] + weight * inverse, band[4, x] + weight * inverse * inverse
+                band[3, x] += weight * inverse
         for left in range(0, columns * step, step):
-            covered = total = sum_x = sum_y = first = second = 0.0
+            covered = total = sum_x = sum_y = sum_inverse = 0.0
             for x in range(left, left + size):
                 covered, total, sum_x = covered + band[0, x], total + band[1, x], sum_x + band[1, x] * x
-                sum_y, first, second = sum_y + band[2, x], first + band[3, x], second + band[4, x]
-            if covered >= _MIN_COVER * size * size and total < np.inf:  # A network in FP16 can overflow.
-                u, v, inverse = sum_x / total, sum_y / total, first / total
+                sum_y, sum_inverse = sum_y + band[2, x], sum_inverse + band[3, x]
+            if covered >= MIN_COVER * size * size and total < np.inf:  # A network in FP16 can overflow.
+                u, v, inverse = sum_x / total, sum_y / total, sum_inverse / total
                 corners[count, 0], corners[count, 1], anchors[count, 0], anchors[count, 1] = left, top, u, v
                 points[count, 0], points[count, 1] = (
                     (u - centre[0]) / focal[0] / inverse,
                     (v - centre[1]) / focal[1] / inverse,
                 )
                 points[count, 2], confidence[count] = 1 / inverse, total
-                spread[count] = np.sqrt(abs(second / total - inverse**2))
                 count += 1
-    return corners[:count], anchors[:count], points[:count], spread[:count], confidence[:count]
+    return corners[:count], anchors[:count], points[:count], confidence[:count]
