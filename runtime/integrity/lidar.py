@@ -83,10 +83,10 @@ class Check:
             reason = _lacking(decision, fit.features)
         elif not Sigmas.of(covariance).position_m <= MAX_SIGMA_M:
             reason = Reason.NO_GRIP
-        elif jump[0] > MAX_JUMP_M or jump[1] > MAX_JUMP_RAD:
-            reason = Reason.JUMP
         elif lead is not None and lead < _TIE * self.usual_score:
             reason = Reason.AMBIGUOUS
+        elif jump[0] > MAX_JUMP_M or jump[1] > MAX_JUMP_RAD:
+            reason = Reason.JUMP
         scale = math.exp(decision.log_scale(fit.features))
         return Verdict(replace(fit.evidence, risk=risk), covariance, scale, reason)
 
