@@ -49,9 +49,10 @@ INLIER = 11.0  # as a chi-square
 SOFTNESS = 9.0  # of Geman and McClure's loss, in the same unit
 SHAPES = 6
 MAX_VARIANCE = 2.0  # v
+USUAL_READOUT_RAD = np.radians(3.0)  # of w
 _MAX_RANGE_ERROR = 4.0
 _UNKNOWNS = 9 + SHAPES
-_PRIORS = np.array([1e-3] * 6 + [np.radians(3.0) ** -2] * 3 + [1.0] * SHAPES)
+_PRIORS = np.array([1e-3] * 6 + [USUAL_READOUT_RAD**-2] * 3 + [1.0] * SHAPES)
 _SETTLED = 0.5  # the fall in the loss, under which a step is not repeated
 
 # The unknowns that a fit may change.

@@ -15,6 +15,7 @@ from edgepose.kernels.arrays import Floats, Ints
 from edgepose.kernels.jit import kernel
 
 WORDS = 16
+_TILE = 16  # patches. A larger product would wake BLAS's threads, which then hold the other core.
 
 
 def learn_words(features: Floats) -> Floats:
@@ -47,26 +48,21 @@ def differences(signatures: Ints, wanted: Ints) -> Ints:
     return counts
 
 
-def likeness(first: Ints, second: Ints) -> float:
-    """The summed similarity of the patches that are each other's best. Slower than signatures, and better.
-
-    It takes quantised features, because a float product would wake BLAS's threads, which then hold the other core.
-    """
-    similarity = _products(first.astype(np.int16), second.astype(np.int16))
-    best, patches = similarity.argmax(axis=1), np.arange(len(first))
-    return float(similarity[patches, best][similarity.argmax(axis=0)[best] == patches].sum())
+def likeness(first: Floats, second: Floats) -> float:
+    """The summed similarity of the patches that are each other's best. Slower than signatures, and better."""
+    similarity = similarities(first, second)
+    return float(similarity[mutual_matches(similarity)].sum())
 
 
-@kernel
-def _products(first: Ints, second: Ints) -> Ints:
-    """`first` has an even number of rows, as has `second`."""
-    products, wide = np.empty((len(first), len(second)), np.int32), np.int32
-    for i in range(0, len(first) - 1, 2):
-        for j in range(0, len(second) - 1, 2):
-            p, q, r, s = first[i], first[i + 1], second[j], second[j + 1]
-            pr = ps = qr = qs = wide(0)
-            for k in range(len(p)):
-                pr, ps = wide(pr + wide(p[k]) * wide(r[k])), wide(ps + wide(p[k]) * wide(s[k]))
-                qr, qs = wide(qr + wide(q[k]) * wide(r[k])), wide(qs + wide(q[k]) * wide(s[k]))
-            products[i, j], products[i, j + 1], products[i + 1, j], products[i + 1, j + 1] = pr, ps, qr, qs
-    return products
+def similarities(first: Floats, second: Floats) -> Floats:
+    """The dot product of each patch's features with each of the other image's."""
+    rows, columns = (np.asarray(each, np.float32).reshape(-1, _TILE, each.shape[1]) for each in (first, second))
+    tiles = rows[:, None] @ np.ascontiguousarray(columns.swapaxes(1, 2))
+    return tiles.swapaxes(1, 2).reshape(len(first), len(second))
+
+
+def mutual_matches(similarity: Floats) -> tuple[Ints, Ints]:
+    """Rows and columns that are each other's best. Padding, whose features are zero, matches nothing."""
+    best, rows = similarity.argmax(axis=1), np.arange(len(similarity))
+    rows = rows[(similarity.argmax(axis=0)[best] == rows) & (similarity[rows, best] > 0)]
+    return rows, best[rows]

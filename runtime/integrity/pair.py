@@ -5,7 +5,7 @@ holds the plain gates. docs/pair-engine.md defines each quantity.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -139,9 +139,11 @@ def reason_to_refuse(
     return None if is_firm(covariance, max_sigma_m) else Reason.NO_GRIP
 
 
-def are_rivals(apart_rad: float, squared_sigmas: float) -> bool:
+def are_rivals(apart_rad: float, squared_sigmas: Callable[[], float]) -> bool:
     """Two loose fits of one pose are not."""
-    return bool(apart_rad > (_NEVER_RIVAL_RAD if squared_sigmas > _RIVAL_CHI_SQUARE else _ALWAYS_RIVAL_RAD))
+    return bool(
+        apart_rad > _ALWAYS_RIVAL_RAD or (apart_rad > _NEVER_RIVAL_RAD and squared_sigmas() > _RIVAL_CHI_SQUARE)
+    )
 
 
 def is_firm(covariance: Floats, max_sigma_m: float) -> bool:

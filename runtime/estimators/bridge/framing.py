@@ -9,7 +9,6 @@ import numpy as np
 from edgepose.kernels.arrays import Floats, Image
 from edgepose.kernels.geometry.camera import Camera
 from edgepose.kernels.pair.retrieval import likeness
-from edgepose.maps.store.keyframe import quantised
 from edgepose.models.pair import PairNetwork
 from edgepose.runtime.estimators.pair.picture import MIN_SIDE_PX, Picture
 
@@ -55,7 +54,7 @@ class Framer:
 
     def _in_order(self, frames: Sequence[Image], camera: Camera) -> Sequence[Image]:
         ends = (Picture(camera, frames[i], self._network) for i in (0, -1))
-        a, b, *tips = (quantised(picture.patches) for picture in (self._first, self._last, *ends))
+        a, b, *tips = (picture.patches for picture in (self._first, self._last, *ends))
         forwards, backwards = (likeness(a, start) + likeness(b, end) for start, end in (tips, tips[::-1]))
         return frames if forwards >= backwards else frames[::-1]
 

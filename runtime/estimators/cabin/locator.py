@@ -1,6 +1,7 @@
 """The cabin estimator."""
 
 import math
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from edgepose.kernels.arrays import Image
 from edgepose.kernels.geometry.pose import Pose
+from edgepose.kernels.pair.ray_fit import USUAL_READOUT_RAD
 from edgepose.maps.store.cabin_reference import CabinReference
 from edgepose.models.pair import FOR_A_CABIN, PairNetwork
 from edgepose.runtime.estimators.bridge.chain import PoseNode, View
@@ -17,14 +19,15 @@ from edgepose.runtime.estimators.cabin.pose_search import PoseSearch
 from edgepose.runtime.estimators.cabin.views import Views
 from edgepose.runtime.estimators.images import is_blank
 from edgepose.runtime.estimators.pair.alignment import Alignment
-from edgepose.runtime.estimators.pair.engine import FOLLOWING, NARROW_SEARCH, Attempt
+from edgepose.runtime.estimators.pair.engine import FOLLOWING, NARROW_SEARCH, WIDE_SEARCH, Attempt
+from edgepose.runtime.estimators.pair.matching import MatchPass
 from edgepose.runtime.estimators.pair.picture import Picture, optics_of
 from edgepose.runtime.estimators.stopwatch import Stopwatch
 from edgepose.runtime.integrity.estimate import Estimate, PairEvidence
 from edgepose.runtime.integrity.pair import CABIN_MAX_SIGMA_M, is_firm
 from edgepose.runtime.integrity.status import Reason
 
-_FOLLOWING_ROUNDS = 3
+_FOLLOWING_ROUNDS, _WIDE_ROUNDS = 3, 2
 _GLIMPSE, _IN_VIEW = 0.05, 0.35  # shares of the reference
 _STEADY_RAD = np.radians(12)  # A longer step between two frames is a jump, and says nothing of the next.
 
@@ -110,14 +113,15 @@ class CabinLocator:
         estimate = attempt.verified(CABIN_MAX_SIGMA_M)
         assert isinstance(estimate.evidence, PairEvidence)
         estimate = replace(estimate, evidence=replace(estimate.evidence, keyframes=len(views.sources)))
-        # One frame can hide a turn during its readout, but hardly two in a row. A bent keyframe would mislead for good.
+        # One frame can hide a turn during its readout, but hardly two in a row.
         best = attempt.best
         was_bent, self._is_bent = self._is_bent, bool(best and best.is_plausible and best.is_rolling)
         if was_bent and estimate.pose and best and best.may_hide_readout:
             estimate = Estimate(reason=Reason.NO_GRIP, evidence=estimate.evidence)
-        was_calm, self._is_calm = self._is_calm, bool(attempt.found and not self._is_bent)
+        # A bent keyframe would mislead for good. But wrong ranges pass for a slight bend, and only growth mends those.
+        was_calm, self._is_calm = self._is_calm, bool(best and attempt.found and best.readout_rad < USUAL_READOUT_RAD)
         if attempt.found and best:
-            if self._grows and was_calm and not self._growing and views.would_gain_by(best):
+            if self._grows and was_calm and self._is_calm and not self._growing and views.would_gain_by(best):
                 picture.keep()
                 self._growing = self._grower.submit(self._grown_by, best)
             if self._bridge and estimate.pose and estimate.covariance is not None:
@@ -130,23 +134,28 @@ class CabinLocator:
         return (bridged and self._accept(bridged)) or estimate
 
     def _against_the_reference(self, attempt: Attempt, search: bool) -> None:
+        """The cheapest way first. After a knock, trying every turn is quicker than feeling out from the last pose."""
         picture, views = attempt.picture, self._views
         picture.prepare_on(self._helper, 0)
-        if self._last is not None:
-            with self._watch.stage("follow"):
-                start = self._last.moved(self._step)
-                if attempt.converge(views.near(picture, start), start, _FOLLOWING_ROUNDS, FOLLOWING):
-                    return
-        if not search:
+        start = self._last and self._last.moved(self._step)
+        if start and self._follow(attempt, start, _FOLLOWING_ROUNDS, FOLLOWING):
             return
-        with self._watch.stage("turn"):
-            picture.prepare_on(self._helper, 2, 1)
-            if views.find_by_search(attempt):
-                return
-        with self._watch.stage("backbone"):
-            picture.describe()
-        with self._watch.stage("search"):
-            views.find_by_network(attempt, self.network)
+        picture.prepare_on(self._helper, 2, 1)
+        if search:
+            with self._watch.stage("turn"):
+                if views.find_by_search(attempt):
+                    return
+        if start and self._follow(attempt, start, _WIDE_ROUNDS, WIDE_SEARCH):
+            return
+        if search:
+            with self._watch.stage("backbone"):
+                picture.describe()
+            with self._watch.stage("search"):
+                views.find_by_network(attempt, self.network)
+
+    def _follow(self, attempt: Attempt, start: Pose, rounds: int, passes: Sequence[MatchPass]) -> bool:
+        with self._watch.stage("follow"):
+            return attempt.converge(self._views.near(attempt.picture, start), start, rounds, passes)
 
     def _grown_by(self, placed: Alignment) -> Views:
         if self._growth.add(placed) is None:

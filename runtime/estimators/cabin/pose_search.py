@@ -7,7 +7,8 @@ view, at sampled bearings b, and G of the picture:
     score(R) = sum F(b) G(project(R' b)) / sqrt(sum F(b)^2)       over the b for which tilt' b is in the picture
 
 A roll only spins the picture, so the tilts need one table, of the cell nearest to each tilt' b, and all rolls and views
-are scored by one matrix product for each tilt. G is zero outside the picture.
+are scored by one matrix product for each tilt. G is zero outside the picture, so a block of neighbouring tilts takes
+only the samples that one of them keeps inside it.
 
 The tilt must keep over a fifth of the samples in the picture, with x and y each under 85 degrees. The roll must be
 within 55 degrees.
@@ -34,7 +35,7 @@ _MAX_TILT_RAD, _MAX_ROLL_RAD, _ROLLS = np.radians(85), np.radians(55), 16
 _MAX_STEPS = 14  # each way
 _LEAST_OVERLAP = 0.2
 _SHIFT = 0.16  # between the places, as a share of the usual range
-_VIEWS_AT_ONCE, _TILTS_AT_ONCE = 32, 32  # BLAS keeps a product of this size on one thread, and the cache holds it.
+_BLOCK_STEPS = 4  # along each side
 _APART_RAD = np.radians(15)
 
 
@@ -54,11 +55,17 @@ class PoseSearch:
         steps = np.arange(-_MAX_STEPS, _MAX_STEPS + 1) * _TILT_STEP / small.fx
         steps = steps[np.abs(steps) < _MAX_TILT_RAD]
         tilts = np.array([rotation_from_vector([x, y, 0]) for x in steps for y in steps])
+        bands = np.arange(len(steps)) // _BLOCK_STEPS
+        blocks = (len(steps) * bands[:, None] + bands).ravel()
         x, y = np.moveaxis(np.nan_to_num(np.rint(small.project(self._bearings @ tilts)), nan=-1), -1, 0)
         inside = (x >= 0) & (x < small.width) & (y >= 0) & (y < small.height)
         overlapping = inside.mean(axis=1) > _LEAST_OVERLAP
-        self._tilts, self._inside = tilts[overlapping], inside[overlapping].astype(np.float32)
-        self._cells = np.where(inside, y * small.width + x, small.width * small.height).astype(np.intp)[overlapping]
+        cells = np.where(inside, y * small.width + x, small.width * small.height).astype(np.intp)
+        members = [np.flatnonzero(overlapping & (blocks == block)) for block in np.unique(blocks[overlapping])]
+        self._tilts = tilts[np.concatenate(members)]
+        self._inside = [inside[each].astype(np.float32) for each in members]
+        self._samples = [np.flatnonzero(inside[each].any(axis=0)) for each in members]
+        self._cells = [cells[np.ix_(each, samples)] for each, samples in zip(members, self._samples, strict=True)]
 
         self._rolls = np.array([rotation_from_vector([0, 0, z]) for z in np.linspace(-1, 1, _ROLLS) * _MAX_ROLL_RAD])
         spun = small.project(np.einsum("pi,rij->prj", small.bearings(small.pixel_grid()).reshape(-1, 3), self._rolls))
@@ -89,20 +96,18 @@ class PoseSearch:
 
     def among(self, sketches: list[Sketch]) -> "Sketchbook":
         values = np.array([sketch.values for sketch in sketches])
-        gains = (np.einsum("ts,vs->tv", self._inside, values**2) + np.float32(1)) ** -0.5
-        return Sketchbook([sketch.pose for sketch in sketches], values, gains)
+        gains = [(np.einsum("ts,vs->tv", inside, values**2) + np.float32(1)) ** -0.5 for inside in self._inside]
+        seen = [values.take(samples, axis=1) for samples in self._samples]
+        return Sketchbook([sketch.pose for sketch in sketches], seen, np.concatenate(gains))
 
     def __call__(self, book: "Sketchbook", grey: Image) -> Iterator[Pose]:
         """The likeliest poses first, each turned well away from the ones before."""
         rolled = cv2.remap(_blobs(grey, self._small), self._spun, None, cv2.INTER_LINEAR)
-        scores = np.empty((*book.gains.shape, _ROLLS), np.float32)
-        for tilt in range(0, len(scores), _TILTS_AT_ONCE):
-            tilts = slice(tilt, tilt + _TILTS_AT_ONCE)
-            seen = rolled.take(self._cells[tilts], axis=0)
-            for view in range(0, len(book.poses), _VIEWS_AT_ONCE):
-                views = slice(view, view + _VIEWS_AT_ONCE)
-                np.matmul(book.values[views], seen, out=scores[tilts, views])
-        scores *= book.gains[..., None]
+        scores, first = np.empty((*book.gains.shape, _ROLLS), np.float32), 0
+        for cells, values in zip(self._cells, book.values, strict=True):
+            tilts, first = slice(first, first + len(cells)), first + len(cells)
+            np.matmul(values, rolled.take(cells, axis=0), out=scores[tilts])  # so small that BLAS wakes no thread
+            scores[tilts] *= book.gains[tilts, :, None]
         by_tilt, given = scores.reshape(len(scores), -1), list[Pose]()
         for tilt in np.argsort(-by_tilt.max(axis=1))[:40]:
             view, roll = divmod(int(by_tilt[tilt].argmax()), _ROLLS)
@@ -115,7 +120,7 @@ class PoseSearch:
 @dataclass(frozen=True)
 class Sketchbook:
     poses: list[Pose]
-    values: Floats  # (views, samples)
+    values: list[Floats]  # for each block: (views, samples)
     gains: Floats  # (tilts, views): one over the length of F
 
 

@@ -12,7 +12,6 @@ from edgepose.kernels.geometry.camera import Camera
 from edgepose.kernels.geometry.pose import Pose
 from edgepose.kernels.pair.retrieval import likeness
 from edgepose.maps.store.cabin_reference import CabinReference
-from edgepose.maps.store.keyframe import quantised
 from edgepose.models.pair import PairNetwork
 from edgepose.runtime.estimators.cabin.pose_search import PoseSearch
 from edgepose.runtime.estimators.pair.alignment import Alignment, align
@@ -58,10 +57,9 @@ class Views:
         return CabinReference(self.camera, self.anchor.keyframe, tuple(each.keyframe for each in self.sources[1:]))
 
     def would_gain_by(self, placed: Alignment) -> bool:
-        """Not by a picture that a rolling shutter has bent. One that is not convincing is taken at half the spacing,
-        because the next would be out of reach."""
+        """A view that is not convincing is taken at half the spacing, because the next would be out of reach."""
         least = 1 if is_convincing(placed) else 0.5
-        return placed.is_accepted and not placed.is_rolling and spacing(self._tried, placed) > least
+        return placed.is_accepted and spacing(self._tried, placed) > least
 
     def without_growth_at(self, pose: Pose) -> "Views":
         """A view from there was of no use, and need not be tried again."""
@@ -99,9 +97,9 @@ class Views:
     def find_by_network(self, attempt: Attempt, network: PairNetwork) -> bool:
         picture, last_round, source = attempt.picture, attempt.rounds + _NETWORK_ROUNDS, self.anchor
         if len(self.sources) > 1:
-            codes = quantised(picture.patches)
+            patches = picture.patches
             source = max(
-                self.sources, key=lambda each: likeness(codes, quantised(each.keyframe.features).reshape(codes.shape))
+                self.sources, key=lambda each: likeness(patches, each.keyframe.features.reshape(patches.shape))
             )
         starts = starts_from(attempt.propose(source, network), source, picture)
         return any(attempt.converge(self.near(picture, start), start, last_round - attempt.rounds) for start in starts)

@@ -15,7 +15,7 @@ from edgepose.runtime.estimators.pair.matching import Matches, MatchPass, find_l
 from edgepose.runtime.estimators.pair.picture import Picture
 from edgepose.runtime.estimators.pair.source import Source
 from edgepose.runtime.estimators.pair.support import log_likelihoods, weigh
-from edgepose.runtime.integrity.pair import FILLED_LOG_RANGE_SIGMA, FitSummary, Support, covariance_parts, features_of
+from edgepose.runtime.integrity.pair import FitSummary, Support, covariance_parts, features_of
 
 _ANNEALING, _REFINING, _SETTLING = np.array([6.0, 4, 2.5, 1.5, 1, 1, 1]), np.array([3, 1.7, 1, 1, 1]), np.ones(4)
 _NOISE_SCALES = np.array([1, 1.4, 2, 2.8])  # Sliding highlights or a poor calibration add to the matches' own errors.
@@ -44,6 +44,10 @@ class Alignment:
     def is_rolling(self) -> bool:
         """Whether the camera was found to turn during the readout."""
         return self.fit.free is ROLLING_SHUTTER
+
+    @property
+    def readout_rad(self) -> float:
+        return math.hypot(*self.fit.state.readout.tolist())
 
     @property
     def may_hide_readout(self) -> bool:
@@ -78,7 +82,6 @@ class Alignment:
     @cached_property
     def summary(self) -> FitSummary:
         fit, keyframe, released = self.fit, self.matches.source.keyframe, self.fit.released
-        is_guessed = self.matches.rays.log_range_sigmas > 0.99 * FILLED_LOG_RANGE_SIGMA
         return FitSummary(
             support=self.support,
             level=self.matches.match_pass.level,
@@ -90,8 +93,8 @@ class Alignment:
             turn_rad=_turn_between(keyframe.world_from_camera, self.pose),
             range_m=self.usual_range_m,
             log_scale_sigma=keyframe.log_scale_sigma,
-            guessed_share=int(np.count_nonzero(is_guessed & self.inliers)) / max(self.support.inliers, 1),
-            readout_rad=math.hypot(*fit.state.readout.tolist()),
+            guessed_share=int(np.count_nonzero(self.matches.guessed & self.inliers)) / max(self.support.inliers, 1),
+            readout_rad=self.readout_rad,
             readout_step=(released[:6].reshape(2, 3) @ self.pose.rotation.T).ravel(),
         )
 
@@ -141,7 +144,7 @@ def align(source: Source, picture: Picture, start: "Pose | Alignment", passes: S
         if len(matches.numbers) < _LEAST_INLIERS:
             break
         alignment = fit_matches(matches, view, is_rough=not done)
-        if np.count_nonzero(alignment.inliers) < _LEAST_INLIERS:
+        if np.count_nonzero(alignment.inliers) < max(_LEAST_INLIERS, match_pass.least_share * len(matches.sought)):
             break
         done.append(alignment)
     if len(done) == len(passes) and (len(done) == 1 or done[-1].is_accepted):
@@ -165,14 +168,14 @@ def fit_matches(matches: Matches, start: ViewState, is_rough: bool = False) -> A
     is_poor = np.count_nonzero(best.inliers) < _MOST * len(best.inliers)
     if is_rough and is_poor and (drawn := _drawn_pose(matches, start.world_from_camera)):
         best = likelier(best, fitted(ViewState(drawn), _ANNEALING, GLOBAL_SHUTTER))
-    stiff = _doubted(matches, _STIFF) if matches.is_guessed else None
-    if stiff and np.mean(best.fit.range_errors**2) > _STRAINED:
+    given = matches
+    if given.is_guessed and np.mean(best.fit.range_errors**2) > _STRAINED:
         best = likelier(best, fitted(ViewState(best.pose), schedule, GLOBAL_SHUTTER, _doubted(matches, _LOOSE)))
         matches = best.matches
     if best.is_rolling or (is_rough and is_poor) or _hints_at_readout(best.fit):
         rolling = best if best.is_rolling else fitted(best.fit.state, schedule, ROLLING_SHUTTER)
-        if stiff:  # Guessed ranges bend to hide the turn, which makes a false minimum.
-            unbent = fitted(ViewState(best.pose), _ANNEALING[:4], ROLLING_SHUTTER, stiff)
+        if given.is_guessed:  # Guessed ranges bend to hide the turn, which makes a false minimum.
+            unbent = fitted(ViewState(best.pose), _ANNEALING[:4], ROLLING_SHUTTER, _doubted(given, _STIFF))
             rolling = likelier(rolling, fitted(unbent.fit.state, _REFINING, ROLLING_SHUTTER))
         best = likelier(best, rolling) if _proves_readout(rolling.fit) else best
     noise_scale = _NOISE_SCALES[log_likelihoods(matches, best.fit, 1.0, _NOISE_SCALES).sum(axis=1).argmax()]

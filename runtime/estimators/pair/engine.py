@@ -18,7 +18,8 @@ from edgepose.runtime.integrity.estimate import Estimate, PairEvidence
 
 NARROW_SEARCH = (HALF_SIZE, FULL_SIZE)  # within 16 pixels of where the start puts each landmark
 WIDE_SEARCH = (QUARTER_SIZE, HALF_SIZE, FULL_SIZE)  # within 64
-FOLLOWING = (replace(HALF_SIZE, patches=100), FULL_SIZE)  # A good start needs few patches to correct it.
+# A good start needs few patches to correct it, and a bad one shows on them.
+FOLLOWING = (replace(HALF_SIZE, patches=100, least_share=0.3), FULL_SIZE)
 
 _HOPELESS = 5.0  # breadth, under which a further round changes nothing
 _CONVINCING = 0.02  # of the risk that is allowed: nor does it under this
@@ -93,8 +94,8 @@ class Attempt:
             last, passes = found, NARROW_SEARCH if is_plausible else WIDE_SEARCH
         return False
 
-    def join(self, sources: Iterable[Source], count: int) -> None:
-        """Fit the pose that was found to the `count` of these keyframes that see most of it, too."""
+    def join(self, sources: Iterable[Source], count: int) -> bool:
+        """Fit the pose that was found to the `count` of these keyframes that see most of it, too. True if it holds."""
         best = self.best
         assert best is not None
         others = [source for source in sources if source is not best.matches.source]
@@ -109,6 +110,7 @@ class Attempt:
         if len(matches) > 1:
             together = fit_matches(joined(matches), best.fit.state)
             self.best = together if together.is_accepted else best
+        return self.best is not best
 
     def verified(self, max_sigma_m: float) -> Estimate:
         work = PairEvidence(self.rounds, self._asked_network)

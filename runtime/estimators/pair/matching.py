@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from edgepose.kernels.arrays import Floats, Ints
+from edgepose.kernels.arrays import Bools, Floats, Ints
 from edgepose.kernels.pair.patch_search import cut_patches, search_patches
 from edgepose.kernels.pair.ray_fit import Rays, ViewState
 from edgepose.runtime.estimators.pair.picture import Picture
@@ -20,6 +20,7 @@ class MatchPass:
     window: tuple[int, int]  # columns and rows of that level's pixels
     patches: int
     min_score: float
+    least_share: float = 0.0  # of the landmarks in view. With fewer inliers, no further pass is worth its time.
 
 
 QUARTER_SIZE = MatchPass(2, (32, 32), 150, 0.5)
@@ -45,9 +46,14 @@ class Matches:
     rays: Rays
 
     @property
+    def guessed(self) -> Bools:
+        """Those whose own range was not measured."""
+        return self.rays.log_range_sigmas > 0.99 * FILLED_LOG_RANGE_SIGMA  # It is stored in single precision.
+
+    @property
     def is_guessed(self) -> bool:
-        """Whether most of their ranges are."""
-        return 2 * int(np.count_nonzero(self.rays.log_range_sigmas >= FILLED_LOG_RANGE_SIGMA)) > len(self.numbers)
+        """Whether most are."""
+        return 2 * int(np.count_nonzero(self.guessed)) > len(self.numbers)
 
 
 def joined(several: Sequence[Matches]) -> Matches:

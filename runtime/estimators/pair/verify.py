@@ -31,17 +31,17 @@ def verify(
         readout_turn_deg=math.degrees(alignment.summary.readout_rad),
     )
     covariance = alignment.covariance + _inherited(alignment)
-    rival_breadths = [
-        other.support.breadth for other in others if other is not alignment and is_rival(alignment, other)
-    ]
+    rival_breadths = [other.support.breadth for other in others if is_rival(alignment, other)]
     if reason := reason_to_refuse(decision, alignment.features, covariance, rival_breadths, max_sigma_m):
         return Estimate(reason=reason, evidence=evidence)
     return Estimate(alignment.pose, covariance, evidence=evidence)
 
 
 def is_rival(alignment: Alignment, other: Alignment) -> bool:
-    squared_sigmas = alignment.pose.squared_sigmas_to(other.pose, alignment.covariance + other.covariance)
-    return are_rivals(alignment.angle_to(other.pose), squared_sigmas)
+    return are_rivals(
+        alignment.angle_to(other.pose),
+        lambda: alignment.pose.squared_sigmas_to(other.pose, alignment.covariance + other.covariance),
+    )
 
 
 def _inherited(alignment: Alignment) -> Floats:

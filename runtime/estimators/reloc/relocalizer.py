@@ -1,6 +1,6 @@
 """The relocaliser."""
 
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 
 import numpy as np
@@ -10,13 +10,14 @@ from edgepose.kernels.geometry.averaging import average_poses
 from edgepose.kernels.geometry.camera import Camera
 from edgepose.kernels.geometry.pose import Pose
 from edgepose.kernels.pair.retrieval import differences, likeness, signature
-from edgepose.maps.store.keyframe import decode_features, decode_keyframe, quantised
+from edgepose.maps.store.keyframe import decode_features, decode_keyframe
 from edgepose.maps.store.keyframe_file import Keyframes
 from edgepose.models.pair import PairNetwork
 from edgepose.runtime.estimators.images import is_blank
-from edgepose.runtime.estimators.pair.engine import Attempt, is_convincing, starts_from
+from edgepose.runtime.estimators.pair.engine import Attempt, is_convincing
 from edgepose.runtime.estimators.pair.picture import Picture, optics_of
 from edgepose.runtime.estimators.pair.source import Source
+from edgepose.runtime.estimators.reloc.rough_pose import rough_pose
 from edgepose.runtime.estimators.stopwatch import Stopwatch
 from edgepose.runtime.integrity.estimate import Estimate
 from edgepose.runtime.integrity.pair import reloc_max_sigma_m
@@ -50,10 +51,10 @@ class Relocalizer:
 
     def retrieve(self, picture: Picture) -> list[int]:
         """Likeliest first."""
-        distances = differences(self.keyframes.signatures, signature(picture.patches, self.keyframes.words))
+        patches = picture.patches
+        distances = differences(self.keyframes.signatures, signature(patches, self.keyframes.words))
         nearest = np.argpartition(distances, min(RETRIEVED, len(distances) - 1))[:RETRIEVED].tolist()
-        codes = quantised(picture.patches)
-        return sorted(sorted(nearest), key=lambda n: -likeness(codes, decode_features(self.keyframes.record(n))))
+        return sorted(sorted(nearest), key=lambda n: -likeness(patches, decode_features(self.keyframes.record(n))))
 
     def _measure(self, picture: Picture, watch: Stopwatch) -> Estimate:
         with watch.stage("retrieve"):
@@ -64,45 +65,39 @@ class Relocalizer:
             return self._align(Attempt(picture), numbers)
 
     def _align(self, attempt: Attempt, numbers: list[int]) -> Estimate:
-        rough = [self._helper.submit(self._rough_pose, attempt, numbers[0])]
-        self.source(numbers[0]).prepare()
-        neighbours = self._helper.submit(lambda: [self.source(n).prepare() for n in numbers[1 : 2 * _JOINED + 1]])
-        if not self._is_sure_from(attempt, numbers[0], rough[0].result()[0]):
-            rough += [self._helper.submit(self._rough_pose, attempt, number) for number in numbers[1:_ASKED]]
-            try:
-                self._ask_the_rest(attempt, numbers, rough)
-            finally:
-                wait([each for each in rough if not each.cancel()])
-        sources = neighbours.result()
-        if attempt.best is None:
+        sources = [self._helper.submit(self._prepared, number) for number in numbers[: 2 * _JOINED + 1]]
+        _find(attempt, sources)
+        nearest = [source.result() for source in sources]
+        is_borne_out = attempt.found and (attempt.join(nearest, _JOINED) or attempt.is_seconded)
+        if not (best := attempt.best):
             return attempt.verified(0.0)
-        if attempt.found:
-            attempt.join([self.source(numbers[0]), *sources], _JOINED)
-        return attempt.verified(reloc_max_sigma_m(attempt.best.usual_range_m))
+        estimate = attempt.verified(reloc_max_sigma_m(best.usual_range_m))
+        # With three more unknowns, one keyframe's landmarks can fit a pose that is far off.
+        if estimate.pose and best.is_rolling and not (is_borne_out or is_convincing(best)):
+            return Estimate(reason=Reason.NO_GRIP, evidence=estimate.evidence)
+        return estimate
 
-    def _rough_pose(self, attempt: Attempt, number: int) -> tuple[Pose, float]:
-        """The network's, and its weight."""
-        proposal = attempt.propose(self.source(number), self.network)
-        return next(starts_from(proposal, self.source(number), attempt.picture)), float(proposal.trust.sum())
+    def _prepared(self, number: int) -> Source:
+        return self.source(number).prepare()
 
-    def _ask_the_rest(self, attempt: Attempt, numbers: list[int], rough: list[Future[tuple[Pose, float]]]) -> None:
-        """The next likeliest keyframes, each from its own rough pose; then the nearest, from the mean of them all."""
-        for number, each in zip(numbers[1:_TRIED_ALONE], rough[1:], strict=False):
-            if self._is_sure_from(attempt, number, each.result()[0]):
-                return
-        mean = attempt.found
-        if mean is None:
-            poses, weights = zip(*(each.result() for each in rough), strict=True)
-            origins = np.array([self.source(number).keyframe.world_from_camera.position for number in numbers[:_ASKED]])
-            mean = average_poses(poses, origins, np.array(weights))
-        left = [number for number in numbers[: 2 * _JOINED + 1] if not attempt.has_support_of(self.source(number))]
-        left.sort(key=lambda number: -self.source(number).covisibility(attempt.picture, mean))
-        for number in left[:_TRIED_FROM_THE_MEAN]:
-            if self._is_sure_from(attempt, number, mean, _ROUNDS):
-                return
 
-    def _is_sure_from(self, attempt: Attempt, number: int, start: Pose, last_round: int = _ROUNDS_ALONE) -> bool:
-        """Of a pose with much support, or that two keyframes agree on."""
-        attempt.converge(self.source(number), start, min(_ROUNDS_EACH, last_round - attempt.rounds))
-        best = attempt.best
-        return best is not None and best.is_accepted and (is_convincing(best) or attempt.is_seconded)
+def _find(attempt: Attempt, sources: list[Future[Source]]) -> None:
+    """The likeliest keyframes, each from its own rough pose; then the nearest, from the mean of them all."""
+    rough = list[tuple[Pose, float]]()
+    for source in sources[:_ASKED]:
+        rough.append(rough_pose(source.result(), attempt.picture))
+        if len(rough) <= _TRIED_ALONE and _is_sure_from(attempt, source.result(), rough[-1][0], _ROUNDS_ALONE):
+            return
+    nearest, (poses, weights) = [source.result() for source in sources], zip(*rough, strict=True)
+    origins = np.array([each.keyframe.world_from_camera.position for each in nearest[:_ASKED]])
+    mean = attempt.found or average_poses(poses, origins, np.array(weights))
+    left = [each for each in nearest if not attempt.has_support_of(each)]
+    left.sort(key=lambda each: -each.covisibility(attempt.picture, mean))
+    any(_is_sure_from(attempt, each, mean, _ROUNDS) for each in left[:_TRIED_FROM_THE_MEAN])
+
+
+def _is_sure_from(attempt: Attempt, source: Source, start: Pose, last_round: int) -> bool:
+    """Of a pose with much support, or that two keyframes agree on."""
+    attempt.converge(source, start, min(_ROUNDS_EACH, last_round - attempt.rounds))
+    best = attempt.best
+    return best is not None and best.is_accepted and (is_convincing(best) or attempt.is_seconded)

@@ -77,12 +77,21 @@ def test_posed_views_mend_a_wrong_focal_length_and_leave_a_right_one(carried, pa
     assert estimate.pose.distance_to(truth)[1] < np.radians(0.5)
 
 
-def test_a_real_cabin_grows_from_one_image_though_no_fit_is_convincing(real_data, pair_network):
+def test_a_real_cabin_grows_from_one_image_though_wrong_ranges_pass_for_a_bend(real_data, pair_network):
     cabin = RealCabin.read(real_data)
     locator = CabinLocator(enroll_cabin(cabin.camera, cabin.reference, network=pair_network), pair_network)
-    found = [(located(locator, image).pose, truth) for image, truth in cabin.frames[28:58]]
+    found = [(located(locator, image).pose, truth) for image, truth in cabin.frames[28:74]]
     turns = [pose.distance_to(truth)[1] for pose, truth in found if pose]
-    assert len(locator.reference.grown) >= 3 and len(turns) >= 28 and max(turns) < np.radians(5)
+    assert len(locator.reference.grown) >= 5 and len(turns) >= 44 and max(turns) < np.radians(5)
+
+
+@pytest.mark.parametrize(("readout_deg", "grown"), [(2.6, 1), (5, 0)])
+def test_only_a_slightly_bent_view_may_become_a_keyframe(carried, pair_network, readout_deg, grown):
+    interior, shot, _, poses = carried
+    locator = CabinLocator(enrolled(carried, pair_network, range_m=shot.range_m), pair_network)
+    image = interior.shot(poses[3], (0, 0, 0, 0, 0, readout_deg)).image
+    assert all(located(locator, image).evidence.readout_turn_deg > 1.5 for _ in range(2))
+    assert len(locator.reference.grown) == grown
 
 
 def test_what_is_carried_with_the_camera_is_not_learnt(carried, pair_network):

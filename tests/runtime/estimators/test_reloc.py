@@ -10,10 +10,11 @@ from edgepose.maps.readers.image_files import write_image
 from edgepose.maps.readers.pose_file import write_poses
 from edgepose.maps.store.keyframe import decode_keyframe
 from edgepose.maps.store.lidar_map import LidarMap
-from edgepose.runtime.estimators.reloc.building import ranges_in_map
+from edgepose.runtime.estimators.reloc.building import build_keyframes, ranges_in_map
 from edgepose.runtime.integrity.status import Reason
 from edgepose.runtime.tools.cli.reloc import build
 from edgepose.sim import drives
+from edgepose.sim.interior import Interior
 from edgepose.sim.street import make_street
 from tests.recorded import EPOCH_S
 from tests.rig import EDGEPOSE
@@ -88,6 +89,22 @@ def test_a_recordings_posed_frames_become_keyframes_with_its_own_calibration(rec
     write_poses(poses, {0: recorded.camera_pose(0)})
     with pytest.raises(EdgeposeError, match="has no pose with the stamp of an image"):
         build(path, out, poses=poses)
+
+
+@pytest.mark.parametrize(("count", "reason"), [(1, Reason.NO_GRIP), (2, None)])
+def test_a_doubtful_turn_in_the_readout_needs_a_second_keyframe(pair_network, tmp_path, monkeypatch, count, reason):
+    monkeypatch.setattr("edgepose.runtime.estimators.pair.engine._CONVINCING", 0.0)
+    cabin = Interior(1)
+    shots = {tmp_path / f"{n}.png": cabin.shot(cabin.moved(0.04 * n, 0, 0, 0, 0, 0)) for n in range(count)}
+    for path, shot in shots.items():
+        write_image(path, shot.image)
+    images = [CalibratedImage(path, cabin.camera, cabin.moved(0.04 * n, 0, 0, 0, 0, 0)) for n, path in enumerate(shots)]
+    build_keyframes(images, tmp_path / "keyframes", pair_network, lambda each: shots[each.path].range_m, lambda: None)
+    truth = cabin.moved(0.03, 0, 0.02, 5, -10, 0)
+    with Keyframes(tmp_path / "keyframes") as database:
+        relocalizer = Relocalizer(database, cabin.camera, pair_network)
+        assert relocalizer.relocalize(cabin.shot(truth).image).pose.distance_to(truth)[0] < 0.01
+        assert relocalizer.relocalize(cabin.shot(truth, (0, 0, 0, 0, 5, 0)).image).reason is reason
 
 
 def test_real_queries_are_placed_to_a_centimetre(real_data, pair_network, tmp_path):

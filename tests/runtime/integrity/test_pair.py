@@ -73,7 +73,7 @@ def test_a_worse_fit_lowers_a_feature_and_raises_none(changes):
 
 @pytest.mark.parametrize(("degrees", "sigmas", "rivals"), [(2, 20, False), (5, 3, False), (5, 6, True), (10, 1, True)])
 def test_poses_are_rivals_if_their_doubt_does_not_explain_what_is_between_them(degrees, sigmas, rivals):
-    assert are_rivals(np.radians(degrees), sigmas**2) is rivals
+    assert are_rivals(np.radians(degrees), lambda: sigmas**2) is rivals
 
 
 def test_an_unsure_scale_widens_the_position_along_the_baseline():
