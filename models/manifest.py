@@ -47,6 +47,12 @@ def licence(saw_real_data: bool) -> str:
     return "CC BY-NC-SA 3.0: non-commercial, as its training data is" if saw_real_data else "Apache-2.0"
 
 
+def read_manifest(folder: Path) -> Manifest:
+    fields = _read_fields(folder)
+    with blame(folder / FILE_NAME, msgspec.ValidationError):
+        return msgspec.convert(fields, Manifest)
+
+
 def read_graph(folder: Path, name: str, precision: Encoding) -> Graph:
     """The manifest's entry, once its file's hash is checked."""
     fields = _read_fields(folder)
@@ -64,9 +70,7 @@ def read_graph(folder: Path, name: str, precision: Encoding) -> Graph:
 
 
 def graph_names(folder: Path) -> set[str]:
-    graphs = _read_fields(folder).get("graphs")
-    with blame(folder / FILE_NAME, msgspec.ValidationError):
-        return {graph.name for graph in msgspec.convert(graphs, list[Graph])}
+    return {graph.name for graph in read_manifest(folder).graphs}
 
 
 def read_decision(folder: Path, name: str) -> Decision | None:

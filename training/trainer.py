@@ -33,7 +33,7 @@ class Trainer(Descent[MatcherNetwork]):
         self.mounts = torch.zeros(1 + len(inexact), MOUNT_TERMS, device=DEVICE)  # The first stays zero.
         rows = [1 + inexact.index(drive.name) if drive.name in inexact else 0 for drive in samples.drives]
         self._mount_rows = torch.tensor(rows, device=DEVICE)
-        network = MatcherNetwork(start.model if start else None).to(memory_format=torch.channels_last)
+        network = MatcherNetwork().to(memory_format=torch.channels_last)
         super().__init__(network, 0.012, checkpoint, start, self.mounts)
 
     def run(self, steps: int) -> Iterator[Tensor]:

@@ -7,6 +7,7 @@ import numpy as np
 from edgepose.kernels.arrays import Floats, Ints
 from edgepose.kernels.clouds.tiles import MAX_REACH_M, TILE_AXIS_BITS, TILE_VOXEL_BITS, VOXEL_KEY_BITS, VOXEL_M
 from edgepose.kernels.jit import inline, kernel
+from edgepose.kernels.select import select
 
 INTENSITY, COUNT, COLUMNS = 3, 4, 5  # of a row, which starts with x, y and z as shares of its voxel
 _INDEX_BITS, _BLOCK = 23, 512
@@ -43,21 +44,34 @@ def _key(x: int, y: int, z: int) -> int:
 @kernel
 def place_points(points: Floats, intensity: Floats, origin: Floats, keys: Ints, rows: Floats) -> int:
     """Fills `keys` and `rows` from the finite points. Returns how many those are, or -1 if one is out of reach."""
-    count, reach = 0, MAX_REACH_M / VOXEL_M
-    for i in range(len(points)):
-        x, y, z = (
-            (points[i, 0] - origin[0]) / VOXEL_M,
-            (points[i, 1] - origin[1]) / VOXEL_M,
-            (points[i, 2] - origin[2]) / VOXEL_M,
-        )
-        if abs(x) < reach and abs(y) < reach and abs(z) < reach:
-            u, v, w, row = np.floor(x), np.floor(y), np.floor(z), np.uint64(count)
-            keys[row] = _key(int(u), int(v), int(w))
-            rows[row, 0], rows[row, 1], rows[row, 2], rows[row, COUNT] = x - u, y - v, z - w, 1
-            rows[row, INTENSITY] = intensity[i] if abs(intensity[i]) < np.inf else 0
-            count += 1
-        elif abs(points[i, 0]) < np.inf and abs(points[i, 1]) < np.inf and abs(points[i, 2]) < np.inf:
-            return -1
+    count, reach, flat = 0, MAX_REACH_M / VOXEL_M, points.reshape(-1)
+    shares, near_keys = np.empty((3, _BLOCK), np.float32), np.empty(_BLOCK, np.int64)
+    for start in range(0, len(points), _BLOCK):  # The arithmetic vectorises only apart from the choice of points.
+        size, block = min(_BLOCK, len(points) - start), flat[3 * start :]
+        x0, y0, z0 = origin[0], origin[1], origin[2]
+        for j in range(size):
+            x, y, z = (
+                (block[3 * j] - x0) / VOXEL_M,
+                (block[3 * j + 1] - y0) / VOXEL_M,
+                (block[3 * j + 2] - z0) / VOXEL_M,
+            )
+            is_near = (abs(x) < reach) & (abs(y) < reach) & (abs(z) < reach)
+            u, v, w = (
+                np.floor(select(is_near, x, 0.0)),
+                np.floor(select(is_near, y, 0.0)),
+                np.floor(select(is_near, z, 0.0)),
+            )
+            shares[0, j], shares[1, j], shares[2, j] = x - u, y - v, z - w
+            near_keys[j] = select(is_near, _key(np.int32(u), np.int32(v), np.int32(w)), -1)
+        for j in range(size):
+            i, row = np.uint64(start + j), np.uint64(count)
+            if near_keys[j] >= 0:
+                keys[row], rows[row, COUNT] = near_keys[j], 1
+                rows[row, 0], rows[row, 1], rows[row, 2] = shares[0, j], shares[1, j], shares[2, j]
+                rows[row, INTENSITY] = intensity[i] if abs(intensity[i]) < np.inf else 0
+                count += 1
+            elif abs(points[i, 0]) < np.inf and abs(points[i, 1]) < np.inf and abs(points[i, 2]) < np.inf:
+                return -1
     return count
 
 
@@ -152,23 +166,37 @@ def to_steps(keys: Ints, means: Floats, edges: Floats) -> tuple[Ints, Ints, int]
         is_coarse[starts[block] + (luck * (np.int64(starts[block + 1]) - starts[block]) >> 16)] = True
 
     xyz, ranks, coarse, detail = np.empty((3, len(keys)), np.uint16), np.empty(len(keys), np.uint8), 0, blocks
-    for i in range(len(keys)):
-        place = np.uint64(coarse if is_coarse[i] else detail)
-        coarse, detail = coarse + is_coarse[i], detail + 1 - is_coarse[i]
-        for axis in range(3):
-            xyz[axis, place] = min((_squeeze(keys[i] >> 2 - axis) << 8) + int(means[i, axis] * 256 + 0.5), 2**16 - 1)
-        ranks[place] = _rank(means[i, INTENSITY], edges)
+    steps, shades = np.empty((4, _BLOCK), np.int32), np.empty(_BLOCK, np.float32)
+    for start in range(0, len(keys), _BLOCK):
+        near_keys, near = keys[start : start + _BLOCK], means[start : start + _BLOCK].reshape(-1)
+        for j in range(len(near_keys)):
+            for axis in range(3):
+                share = np.int32(near[COLUMNS * j + axis] * 256 + 0.5)
+                steps[axis, j] = min((_squeeze(near_keys[j] >> 2 - axis) << 8) + share, 2**16 - 1)
+            shades[j] = near[COLUMNS * j + INTENSITY]
+        _rank(shades[: len(near_keys)], edges, steps[3])
+        for j in range(len(near_keys)):
+            is_first = is_coarse[np.uint64(start + j)]
+            place = np.uint64(select(is_first, coarse, detail))
+            coarse, detail = coarse + is_first, detail + 1 - is_first
+            xyz[0, place], xyz[1, place], xyz[2, place] = steps[0, j], steps[1, j], steps[2, j]
+            ranks[place] = steps[3, j]
     return xyz, ranks, blocks
 
 
 @inline
-def _rank(value: float, edges: Floats) -> int:
-    """From 0 to 255, so that no sensor's unit or gain curve matters. Equal values share their middle rank."""
-    below = not_above = 0
+def _rank(values: Floats, edges: Floats, ranks: Ints) -> None:
+    """From 0 to 255, so that no sensor's unit or gain curve matters. Equal values share their middle rank.
+
+    The binary searches go step by step together, as each alone would wait for its own loads.
+    """
+    ranks[:] = 0
     for bit in range(7, -1, -1):
-        below += (edges[np.uint64(below + (1 << bit) - 1)] < value) << bit
-    if below == len(edges) or edges[below] > value:
-        return below
-    for bit in range(7, -1, -1):
-        not_above += (edges[np.uint64(not_above + (1 << bit) - 1)] <= value) << bit
-    return (below + not_above) // 2
+        for j in range(len(values)):
+            ranks[j] += (edges[np.uint64(ranks[j] + (1 << bit) - 1)] < values[j]) << bit
+    for j in range(len(values)):
+        if ranks[j] < len(edges) and edges[np.uint64(ranks[j])] == values[j]:
+            not_above = 0
+            for bit in range(7, -1, -1):
+                not_above += (edges[np.uint64(not_above + (1 << bit) - 1)] <= values[j]) << bit
+            ranks[j] = (ranks[j] + not_above) // 2

@@ -82,7 +82,7 @@ class Request:
     suspect: Pose | None = None  # a user's guess, to diagnose if the frame is refused
     optics: Optics | None = None  # If they are given, the result has this frame's evidence on them.
     ahead: Pose | None = None  # where the next frame is expected, so that the map can be drawn before it comes
-    doubts_focal: bool = False  # whether `measure_with_rivals` should try other focal lengths on a verified fit
+    doubts_focal: bool = False  # whether to try other focal lengths on a verified fit
 
 
 @dataclass(frozen=True)

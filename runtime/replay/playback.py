@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 
-from edgepose.runtime.estimators.focal_rivals import measure_with_rivals
 from edgepose.runtime.estimators.request import Estimator, Request, Result
 from edgepose.runtime.integrity.status import Reason
 from edgepose.runtime.replay.feed import Event, Exposure
@@ -35,7 +34,7 @@ def play(
             outputs.append((camera, answer))
 
     def measure(exposure: Exposure, request: Request) -> Result:
-        return measure_with_rivals(estimators[exposure.camera].measure, exposure(), request)
+        return estimators[exposure.camera].measure(exposure(), request)
 
     channels = {
         name: Channel[Exposure](tracker.policy(name), deadline_ms / 1e3, period_s, partial(publish, name))

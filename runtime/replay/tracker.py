@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from functools import partial
 
 from edgepose.errors import EdgeposeError
 from edgepose.kernels.arrays import Image
 from edgepose.kernels.geometry.pose import Pose
 from edgepose.maps.coordinates import Projection
-from edgepose.runtime.estimators.focal_rivals import measure_with_rivals
 from edgepose.runtime.estimators.images import check_image
 from edgepose.runtime.estimators.lidar.localizer import Localizer, check_guess
 from edgepose.runtime.integrity.estimate import Estimate
@@ -52,7 +50,7 @@ class Tracker:
             name: Channel[Image](self._tracker.policy(name), math.inf, math.inf, self._answers.append)
             for name in cameras
         }
-        measures = {name: partial(measure_with_rivals, each.measure) for name, each in self._localizers.items()}
+        measures = {name: each.measure for name, each in self._localizers.items()}
         self._loop = Loop(channels, measures, 0.0)
 
     def aid(self, reading: Aid) -> None:

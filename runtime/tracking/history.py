@@ -13,6 +13,7 @@ class History:
     def __init__(self) -> None:
         self._readings: list[Reading] = []
         self._motions: list[Motion] = []  # before the first reading, and after each, as far as they are worked out
+        self._asked: tuple[Motion, Motion] | None = None  # the last prediction, which a frame asks for several times
 
     def branched(self, motion: Motion) -> "History":
         """Another, from this motion on. Readings since then count in both."""
@@ -58,7 +59,9 @@ class History:
         place = self._place(stamp - hurried * _MOMENT_S)
         while len(self._motions) <= place:
             self.catch_up()
-        return self._motions[place].predicted(stamp)
+        if not (self._asked and self._asked[0] is self._motions[place] and self._asked[1].stamp == stamp):
+            self._asked = self._motions[place], self._motions[place].predicted(stamp)
+        return self._asked[1]
 
     def _place(self, stamp: float) -> int:
         return bisect_right(self._readings, stamp, key=lambda reading: reading.stamp)

@@ -72,7 +72,15 @@ class Planner:
         if not starts:
             return None
         is_tested = belief.vehicle.is_rig or belief.calibrator.lenses[camera].is_tested  # A rig's test each other.
-        return Request(stamp, tuple(starts), budget.step_ms, False, suspect, optics, self._ahead, not is_tested)
+        return Request(
+            stamp,
+            tuple(starts),
+            budget.step_ms,
+            suspect=suspect,
+            optics=optics,
+            ahead=self._ahead,
+            doubts_focal=not is_tested,
+        )
 
     def note(self, request: Request, result: Result) -> None:
         """What has been tried."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -17,6 +19,7 @@ from edgepose.runtime.estimators.images import check_image, is_blank, thumbnail
 from edgepose.runtime.estimators.lidar.basins import ROUGH
 from edgepose.runtime.estimators.lidar.evidence import summarise
 from edgepose.runtime.estimators.lidar.fitter import Fitter
+from edgepose.runtime.estimators.lidar.focal_rivals import against_rivals
 from edgepose.runtime.estimators.lidar.helper import new_helper
 from edgepose.runtime.estimators.lidar.search import Finding, NothingThereError, OutOfTimeError, Search
 from edgepose.runtime.estimators.lidar.sight import Described, Sight
@@ -83,8 +86,10 @@ class Localizer:
         estimate = last.estimate if is_promising else max((each.estimate for each in findings), key=_nearness)
         told = last if last.estimate.pose else findings[0]  # A prediction comes first.
         optics = told.optics(request.optics) if request.optics else None
-        estimate, steps = watch.stop(estimate), fitter.steps
-        return Result(estimate, SOURCE, steps, tried, last.hypotheses, (), small, optics, told.partial)
+        result = Result(estimate, SOURCE, 0.0, tried, last.hypotheses, (), small, optics, told.partial)
+        if request.doubts_focal and request.optics:
+            result = against_rivals(result, request.optics, partial(self._fit_under, fitter))
+        return replace(result, estimate=watch.stop(result.estimate), steps=fitter.steps)
 
     def draw_ahead(self, map_from_camera: Pose) -> None:
         """Draw and describe the map now, for a start that will have this `viewpoint`."""
@@ -115,6 +120,10 @@ class Localizer:
         if not (is_sane and len(optics.velocity) == 6 and sum(map(abs, optics.velocity)) < 1e6):
             raise EdgeposeError(f"{optics}: needs a focal scale of 0.5 to 2, a readout within 1 s, and 6 finite rates")
         return Described(self.sight, image, optics, COARSE if for_search else FINE, self._helper)
+
+    def _fit_under(self, fitter: Fitter, start: Start, optics: Optics) -> Estimate:
+        fitter.image.optics = optics
+        return self._attempt(Search(fitter, self._check, start, 0.0)).estimate
 
     def _attempts(self, fitter: Fitter, request: Request) -> Iterator[tuple[int, Finding]]:
         """Each with the number of starts that have been looked at, until the time is up."""

@@ -3,7 +3,7 @@
 from concurrent.futures import Executor, Future
 from threading import Lock
 
-from edgepose.kernels.arrays import Floats, Image
+from edgepose.kernels.arrays import Floats, Image, Ints
 from edgepose.kernels.geometry.camera import Camera
 from edgepose.kernels.geometry.pose import Pose
 from edgepose.kernels.geometry.warp import Warp
@@ -34,8 +34,8 @@ class Described:
     """An image's features. Those that are `wanted` are made on the `helper`, and the coarse ones else on demand."""
 
     def __init__(self, sight: Sight, image: Image, optics: Optics, wanted: Level, helper: Executor) -> None:
-        self._sight, self._optics, self._lock = sight, optics, Lock()
-        self._features: dict[Level, ImageFeatures] = {}
+        self._sight, self.optics, self._lock = sight, optics, Lock()
+        self._features: dict[Level, tuple[Ints, float]] = {}
         self._channels: Future[Floats] = helper.submit(self._begin, image, wanted)
 
     def at(self, level: Level) -> ImageFeatures:
@@ -43,7 +43,9 @@ class Described:
         with self._lock:
             if level not in self._features:
                 self._describe(channels, level)
-        return self._features[level]
+        optics, sensor = self.optics, self._sight.sensors[level]
+        amounts = float(optics.focal_scale - 1), float(optics.readout_s)
+        return ImageFeatures(level, sensor, *self._features[level], amounts, optics.velocity)
 
     def wait(self) -> None:
         """After this, the image may be overwritten."""
@@ -56,9 +58,6 @@ class Described:
         return channels
 
     def _describe(self, channels: Floats, deepest: Level) -> None:
-        optics = self._optics
-        amounts = float(optics.focal_scale - 1), float(optics.readout_s)
         for level, features in self._sight.matcher.describe_channels(channels, deepest).items():
             if level not in self._features:
-                sensor = self._sight.sensors[level]
-                self._features[level] = ImageFeatures(level, sensor, *image_words(features), amounts, optics.velocity)
+                self._features[level] = image_words(features)

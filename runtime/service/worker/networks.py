@@ -4,10 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from msgspec import json
-
-from edgepose.errors import blame
-from edgepose.models.manifest import FILE_NAME, Manifest
+from edgepose.models.manifest import read_manifest
 from edgepose.models.matcher import matcher_graphs
 from edgepose.models.network import Network
 from edgepose.models.pair import FOR_A_CABIN, PairNetwork, pair_graphs
@@ -36,6 +33,5 @@ def networks_of(config: Config, camera: str | None = None) -> Iterator[tuple[str
 def provenance(name: str, network: Network) -> str:
     """Where its weights are, what they were trained on, and their licence."""
     folder = network.parts[-1].folder
-    with blame(folder / FILE_NAME):
-        manifest = json.decode((folder / FILE_NAME).read_bytes(), type=Manifest)
+    manifest = read_manifest(folder)
     return f"the {name} is {folder.resolve()}, trained on {manifest.training_data}. Licence: {manifest.licence}"

@@ -13,7 +13,6 @@ from edgepose.kernels.geometry.camera import Camera
 from edgepose.maps.store.keyframe_file import Keyframes
 from edgepose.maps.store.lidar_map import LidarMap
 from edgepose.models.matcher import Matcher
-from edgepose.runtime.estimators.focal_rivals import measure_with_rivals
 from edgepose.runtime.estimators.lidar.diagnosis import diagnose
 from edgepose.runtime.estimators.lidar.localizer import SOURCE, Localizer
 from edgepose.runtime.estimators.reloc.relocalizer import Relocalizer
@@ -51,7 +50,7 @@ class RoadAdapter:
             if request.from_scratch:
                 assert self._relocalizer is not None
                 return Result(self._relocalizer.relocalize(image), RELOC, _RELOC_STEPS)
-            result = measure_with_rivals(self.localizer.measure, image, request)
+            result = self.localizer.measure(image, request)
             if request.suspect and result.estimate.reason in _MISFITS and not result.hypotheses:
                 notes = diagnose(self.localizer, [(image, request.suspect)], self._mount, self._beat)
                 return replace(result, steps=0.0, notes=("Nothing fits at `start`, or at the last `guess`.", *notes))

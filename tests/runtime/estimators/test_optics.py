@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from edgepose import Camera, EdgeposeError, Pose
-from edgepose.runtime.estimators.focal_rivals import measure_with_rivals
 from edgepose.runtime.estimators.request import Optics, Request, Start
 from edgepose.sim.camera import photograph, random_light
 
@@ -50,7 +49,7 @@ def test_a_focal_length_that_is_far_off_is_outscored_by_a_rival_and_gives_no_pos
     truth, other = drive.frames[5].map_from_camera, localizer.for_camera(PINHOLE)
     image = picture(street, replace(PINHOLE, fx=true_scale * PINHOLE.fx, fy=true_scale * PINHOLE.fy), truth)
     request = Request(0.0, (Start.around(truth, 25 * TRACKED),), optics=Optics(), doubts_focal=True)
-    result = measure_with_rivals(other.measure, image, request)
+    result = other.measure(image, request)
     assert (result.estimate.pose is not None) == (true_scale == 1)
     assert result.best_focal_scale in (None, pytest.approx(true_scale, abs=0.02))  # None if no fit was verified
 
