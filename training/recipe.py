@@ -1,5 +1,6 @@
 """From nothing to a quantised matcher. Every step keeps its work in one folder, and resumes from it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +9,11 @@ import cv2
 import torch
 from rich.progress import Progress
 
-from edgepose.errors import EdgeposeError
 from edgepose.maps.atomic import check_writable, write_bytes, write_folder
 from edgepose.maps.drive import Drive, is_drive, read_drive
-from edgepose.models.manifest import FILE_NAME, licence, read_manifest
+from edgepose.models.manifest import FILE_NAME, licence
 from edgepose.models.matcher import DECISIONS, SHIPPED, SHIPPED_SIM, matcher_decisions
-from edgepose.training import distillation, sources
+from edgepose.training import distillation, sources, weights
 from edgepose.training.decision_fit import write_decisions
 from edgepose.training.descent import Start
 from edgepose.training.export import export_matcher
@@ -23,11 +23,11 @@ from edgepose.training.own_data import fingerprint, own_drive
 from edgepose.training.samples import Samples
 from edgepose.training.synthetic import write_training_streets
 from edgepose.training.trainer import LOSS_NAMES, Trainer
-from edgepose.training.weights import packed_parameters
 
 _REAL_SHARE = 0.35
 _STEPS_THAT_MATTER = 100  # After fewer, the shipped decisions still hold.
 _FURTHER_RATE_SHARE = 0.3
+_STUDENT_SHARE = 0.16  # of the steps that its teacher had
 _REPORT_STEPS = 1000
 _REAL_DATA = "KITTI (Geiger, Lenz, Stiller, Urtasun) and KITTI-360 (Liao, Xie, Geiger)"
 
@@ -40,7 +40,6 @@ class Recipe:
     own: Sequence[Path] = ()  # The shipped weights are adapted to these.
     stream: str | None = None
     further: bool = False  # whether to go on from the shipped weights, on the usual data
-    teacher: Path | None = None  # a model folder with the larger towers, to start from by distillation
 
 
 def train_matcher(
@@ -48,10 +47,6 @@ def train_matcher(
 ) -> list[Drive]:
     """Returns the stretches that were held out of the user's own drives."""
     check_writable(out / FILE_NAME)
-    if bool(recipe.own) + recipe.further + bool(recipe.teacher) > 1:
-        raise EdgeposeError("give only one of --drive, --further and --teacher")
-    if recipe.teacher and not recipe.real_data and read_manifest(recipe.teacher).licence != licence(False):
-        raise EdgeposeError(f"{recipe.teacher}: has seen real data, so it cannot teach weights with --no-real-data")
     torch.set_num_threads(1)  # One core trains while the others draw samples.
     cv2.setNumThreads(0)
     own = [
@@ -71,12 +66,14 @@ def train_matcher(
         start = Start(shipped)
     elif recipe.further:
         start, mix = Start(shipped, _FURTHER_RATE_SHARE), f"{mix}-further"
-    elif recipe.teacher:
-        mix += f"-{fingerprint([recipe.teacher], None)}"
-        start = Start(work / f"distilled{mix}", _FURTHER_RATE_SHARE)
-        _distil(recipe.teacher, Samples(groups, seed=5), min(recipe.steps, distillation.STEPS), start.model, progress)
-    trainer = Trainer(Samples(groups, seed=0), [drive.name for drive in real], work / f"checkpoint{mix}.pt", start)
+    samples, inexact = Samples(groups, seed=0), [drive.name for drive in real]
+    trainer = Trainer(samples, inexact, work / f"checkpoint{mix}.pt", start)
     _run(trainer, recipe.steps, [*held_out, *validation], progress)
+    if recipe.real_data and not start:  # Without real data, small towers are much less accurate.
+        steps, small = math.ceil(_STUDENT_SHARE * recipe.steps), work / f"distilled-{recipe.steps}"
+        _distil(trainer.network.cpu(), Samples(groups, seed=5), min(steps, distillation.STEPS), small, progress)
+        trainer = Trainer(samples, inexact, small / "checkpoint.pt", Start(small, _FURTHER_RATE_SHARE))
+        _run(trainer, steps, validation, progress)
 
     data = f"{recipe.streets} simulated streets" + f", {_REAL_DATA}" * recipe.real_data + ", and own drives" * bool(own)
     export_matcher(trainer.network.cpu().eval(), Samples(groups, seed=2), out, data, licence(recipe.real_data))
@@ -86,13 +83,13 @@ def train_matcher(
     return held_out
 
 
-def _distil(teacher: Path, samples: Samples, steps: int, out: Path, progress: Progress) -> None:
-    if not out.exists():
+def _distil(teacher: MatcherNetwork, samples: Samples, steps: int, out: Path, progress: Progress) -> None:
+    if not (out / weights.FILE_NAME).exists():
         torch.manual_seed(0)
         student = MatcherNetwork().to(memory_format=torch.channels_last)
         for _ in progress.track(distillation.distil(student, teacher, samples, steps), steps, description="Distilling"):
             pass
-        write_folder(out, packed_parameters(student))
+        write_folder(out, weights.packed_parameters(student))
 
 
 def _run(trainer: Trainer, steps: int, validation: Sequence[Drive], progress: Progress) -> None:

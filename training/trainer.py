@@ -26,15 +26,16 @@ _VALIDATION_SAMPLES = 64
 
 class Trainer(Descent[MatcherNetwork]):
     def __init__(self, samples: Samples, inexact: Sequence[str], checkpoint: Path, start: Start | None = None) -> None:
-        """The drives named in `inexact` have their calibration errors learnt along with the network."""
+        """The drives named in `inexact` have their calibration errors learnt along with the network. With no
+        `start`, the towers are the large ones."""
         torch.manual_seed(0)
         torch.backends.cudnn.benchmark = True
         self.samples = samples
         self.mounts = torch.zeros(1 + len(inexact), MOUNT_TERMS, device=DEVICE)  # The first stays zero.
         rows = [1 + inexact.index(drive.name) if drive.name in inexact else 0 for drive in samples.drives]
         self._mount_rows = torch.tensor(rows, device=DEVICE)
-        network = MatcherNetwork().to(memory_format=torch.channels_last)
-        super().__init__(network, 0.012, checkpoint, start, self.mounts)
+        network = MatcherNetwork.like(start.model) if start else MatcherNetwork(is_large=True)
+        super().__init__(network.to(memory_format=torch.channels_last), 0.012, checkpoint, start, self.mounts)
 
     def run(self, steps: int) -> Iterator[Tensor]:
         """Train up to step `steps`, and yield each step's losses."""

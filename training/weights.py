@@ -18,8 +18,11 @@ def packed_parameters(network: torch.nn.Module) -> dict[str, bytes]:
     return {FILE_NAME: file.getvalue()}
 
 
+def read_parameters(folder: Path) -> dict[str, torch.Tensor]:
+    with blame(folder / FILE_NAME, BadZipFile), np.load(folder / FILE_NAME) as arrays:
+        return {name: torch.from_numpy(arrays[name]) for name in arrays}
+
+
 def load_parameters(network: torch.nn.Module, folder: Path) -> None:
-    with blame(folder / FILE_NAME, BadZipFile, RuntimeError), np.load(folder / FILE_NAME) as arrays:
-        if set(arrays) != set(network.state_dict()):
-            raise ValueError("holds the parameters of another kind of network")
-        network.load_state_dict({name: torch.from_numpy(arrays[name]) for name in arrays})
+    with blame(folder / FILE_NAME, RuntimeError):
+        network.load_state_dict(read_parameters(folder))

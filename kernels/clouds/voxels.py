@@ -62,7 +62,7 @@ def place_points(points: Floats, intensity: Floats, origin: Floats, keys: Ints, 
                 np.floor(select(is_near, z, 0.0)),
             )
             shares[0, j], shares[1, j], shares[2, j] = x - u, y - v, z - w
-            near_keys[j] = select(is_near, _key(np.int32(u), np.int32(v), np.int32(w)), -1)
+            near_keys[j] = select(is_near, _key(int(np.int32(u)), int(np.int32(v)), int(np.int32(w))), -1)
         for j in range(size):
             i, row = np.uint64(start + j), np.uint64(count)
             if near_keys[j] >= 0:
@@ -171,7 +171,7 @@ def to_steps(keys: Ints, means: Floats, edges: Floats) -> tuple[Ints, Ints, int]
         near_keys, near = keys[start : start + _BLOCK], means[start : start + _BLOCK].reshape(-1)
         for j in range(len(near_keys)):
             for axis in range(3):
-                share = np.int32(near[COLUMNS * j + axis] * 256 + 0.5)
+                share = int(np.int32(near[COLUMNS * j + axis] * 256 + 0.5))
                 steps[axis, j] = min((_squeeze(near_keys[j] >> 2 - axis) << 8) + share, 2**16 - 1)
             shades[j] = near[COLUMNS * j + INTENSITY]
         _rank(shades[: len(near_keys)], edges, steps[3])

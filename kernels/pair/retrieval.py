@@ -48,13 +48,13 @@ def differences(signatures: Ints, wanted: Ints) -> Ints:
     return counts
 
 
-def likeness(first: Floats, second: Floats) -> float:
+def likeness(first: Floats, second: Floats | Ints) -> float:
     """The summed similarity of the patches that are each other's best. Slower than signatures, and better."""
     similarity = similarities(first, second)
     return float(similarity[mutual_matches(similarity)].sum())
 
 
-def similarities(first: Floats, second: Floats) -> Floats:
+def similarities(first: Floats, second: Floats | Ints) -> Floats:
     """The dot product of each patch's features with each of the other image's."""
     rows, columns = (np.asarray(each, np.float32).reshape(-1, _TILE, each.shape[1]) for each in (first, second))
     tiles = rows[:, None] @ np.ascontiguousarray(columns.swapaxes(1, 2))

@@ -5,9 +5,8 @@ from rich.progress import Progress
 from torch.nn.functional import conv2d
 from torch.utils.data import default_collate
 
-from edgepose import Camera, EdgeposeError, Matcher
+from edgepose import Camera, Matcher
 from edgepose.kernels.lidar.patches import COARSE, FINE, LEVELS, cut_patches
-from edgepose.maps.atomic import write_folder
 from edgepose.models.matcher import SHIPPED, SHIPPED_SIM
 from edgepose.training import distillation, export, synthetic
 from edgepose.training.correlation import by_products, correlate
@@ -17,7 +16,7 @@ from edgepose.training.recipe import Recipe, train_matcher
 from edgepose.training.samples import Sample, Samples
 from edgepose.training.trainer import Trainer
 from edgepose.training.true_patches import true_patches
-from edgepose.training.weights import load_parameters, packed_parameters
+from edgepose.training.weights import load_parameters
 
 
 @pytest.mark.parametrize("way", [correlate, by_products])
@@ -61,7 +60,7 @@ def test_the_ground_is_trained_on_however_far_aside_the_view_is_and_its_shear_is
 @pytest.mark.parametrize("folder", [SHIPPED, SHIPPED_SIM])
 def test_the_shipped_graphs_answer_as_their_parameters_do(drive, folder):
     network, image = (
-        MatcherNetwork().eval().requires_grad_(False),
+        MatcherNetwork.like(folder).eval().requires_grad_(False),
         Samples([([drive], 1)], seed=0)[0].image.float(),
     )
     load_parameters(network, folder)
@@ -94,32 +93,30 @@ def test_training_lowers_the_loss_and_a_resumed_run_equals_an_unbroken_one(drive
     torch.testing.assert_close(resumed.network.state_dict(), unbroken.network.state_dict())
 
 
-def test_a_teacher_is_imitated_and_its_deep_layers_are_kept(drive, tmp_path, monkeypatch):
+def test_a_teacher_is_imitated_and_its_deep_layers_are_kept(drive, monkeypatch):
     for name in ("_MOST_LESSONS", "_WARM_UP_STEPS", "_BATCH"):
         monkeypatch.setattr(distillation, name, 1)
     torch.manual_seed(0)
-    teacher, student, samples = distillation.Teacher(), MatcherNetwork(), Samples([([drive], 1)], seed=0)
-    write_folder(tmp_path / "teacher", packed_parameters(teacher))
-    losses = list(distillation.distil(student, tmp_path / "teacher", samples, 6))
+    teacher, student, samples = MatcherNetwork(is_large=True), MatcherNetwork(), Samples([([drive], 1)], seed=0)
+    losses = list(distillation.distil(student, teacher, samples, 6))
     assert losses[-1] < 0.9 * losses[0]
     assert student.map.fine[-1].weight.tolist() == pytest.approx([FINE_SPREAD] * 64)
-    torch.testing.assert_close(student.map.at_16.state_dict(), teacher.map.at_16.state_dict(), atol=1e-3, rtol=0)
-    with pytest.raises(EdgeposeError, match="another kind of network"):
-        next(distillation.distil(student, SHIPPED, samples, 1))
+    torch.testing.assert_close(student.map.at_16.state_dict(), teacher.map.at_16.state_dict())
 
 
-def test_a_teacher_that_saw_real_data_gives_no_weights_that_claim_to_have_seen_none(tmp_path):
-    with pytest.raises(EdgeposeError, match="has seen real data"):
-        train_matcher(Recipe(1, 1, False, teacher=SHIPPED), tmp_path, tmp_path / "model", [], Progress(disable=True))
-
-
-def test_the_recipe_goes_on_from_the_shipped_weights_and_ends_in_a_model_that_loads(tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "_CALIBRATION_SAMPLES", 4)
+@pytest.mark.parametrize("further", [True, False], ids=["on from @sim", "from nothing"])
+def test_the_recipe_ends_in_a_model_that_loads(tmp_path, monkeypatch, further):
+    monkeypatch.setattr(distillation, "_MOST_LESSONS", 1)
+    monkeypatch.setattr(export, "_CALIBRATION_SAMPLES", 2)
     monkeypatch.setattr(synthetic, "_FRAMES", 2)
-    train_matcher(Recipe(2, 1, real_data=False, further=True), tmp_path, tmp_path / "model", [], Progress(disable=True))
+    monkeypatch.setattr("edgepose.training.recipe.real_drives", lambda *_: [])
+    train_matcher(Recipe(1, 1, not further, further=further), tmp_path, tmp_path / "model", [], Progress(disable=True))
     features = Matcher(tmp_path / "model", "cpu").describe_channels(np.zeros((64, 96, 4), np.float32), COARSE)
     assert [values.shape for values in features.values()] == [(32, 48, 16), (8, 12, 32)]
     manifest = (tmp_path / "model" / "manifest.json").read_text()
-    assert "KITTI" not in manifest and "Apache-2.0" in manifest
+    assert ("KITTI" not in manifest) is ("Apache-2.0" in manifest) is further
     with np.load(tmp_path / "model/parameters.npz") as new, np.load(SHIPPED_SIM / "parameters.npz") as shipped:
-        assert new["map.at_4.0.0.weight"] == pytest.approx(shipped["map.at_4.0.0.weight"], abs=2e-3)
+        if further:
+            assert new["map.stem.0.weight"] == pytest.approx(shipped["map.stem.0.weight"], abs=2e-3)
+        else:
+            assert "map.stem.0.weight" not in new

@@ -17,7 +17,7 @@ class Network(str, Enum):
 
 
 # Steps, and simulated places.
-_FROM_SCRATCH = {Network.MATCHER: (29_000, 400), Network.PAIR: (9_000, 400)}
+_FROM_SCRATCH = {Network.MATCHER: (40_000, 400), Network.PAIR: (9_000, 400)}
 _ADAPTING = {Network.MATCHER: (1_000, 30), Network.PAIR: (500, 30)}
 
 
@@ -30,7 +30,6 @@ def train(
     ] = None,
     real_data: Annotated[bool, Option(help="Use non-commercial data, or weights trained on it.")] = True,
     further: Annotated[bool, Option("--further", help="Train the shipped matcher on, not a new one.")] = False,
-    teacher: Annotated[Path | None, Option(help="A matcher with larger towers, to distil at the start.")] = None,
     steps: Annotated[int | None, Option(min=1, help="The length of the run.")] = None,
     streets: Annotated[int | None, Option(min=1, max=9999, help="How many to simulate, for the matcher.")] = None,
     cabins: Annotated[int | None, Option(min=1, max=9999, help="How many to simulate, for the pair.")] = None,
@@ -57,9 +56,7 @@ def train(
             recipe = PairRecipe(steps or usual_steps, cabins or places, real_data, form, drive or (), depth_format)
             train_pair(recipe, work, out, progress)
         else:
-            streets_recipe = Recipe(
-                steps or usual_steps, streets or places, real_data, drive or (), stream, further, teacher
-            )
+            streets_recipe = Recipe(steps or usual_steps, streets or places, real_data, drive or (), stream, further)
             for held_out in train_matcher(streets_recipe, work, out, drives, progress):
                 print_comparison(held_out, SHIPPED if real_data else SHIPPED_SIM, out, progress)
     print(f"Wrote the model to {out}")
