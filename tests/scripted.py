@@ -2,13 +2,14 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from edgepose import Estimate, Fix, Odometry, Pose
 from edgepose.kernels.geometry.pose import LOOKING_FORWARD, rotation_from_vector
+from edgepose.runtime.estimators.lidar.focal_rivals import against_rivals
 from edgepose.runtime.estimators.request import OpticsEvidence, Partial, Result
 from edgepose.runtime.integrity.estimate import Evidence
 from edgepose.runtime.integrity.status import Reason
@@ -122,6 +123,14 @@ class Script:
 
     def measure(self, camera, request):
         self.worked[camera] += 1
+        result = self._search(camera, request)
+
+        def fit(start, optics):
+            return self._search(camera, replace(request, starts=(start,), optics=optics)).estimate
+
+        return against_rivals(result, request.optics, fit) if request.doubts_focal else result
+
+    def _search(self, camera, request):
         flaws = self.flaws.get(camera, Flaws())
         flaws = flaws if flaws.since <= request.stamp < flaws.until else Flaws()
         seen_at = flaws.since if flaws.is_frozen else request.stamp - flaws.late_s

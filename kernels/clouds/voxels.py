@@ -44,34 +44,21 @@ def _key(x: int, y: int, z: int) -> int:
 @kernel
 def place_points(points: Floats, intensity: Floats, origin: Floats, keys: Ints, rows: Floats) -> int:
     """Fills `keys` and `rows` from the finite points. Returns how many those are, or -1 if one is out of reach."""
-    count, reach, flat = 0, MAX_REACH_M / VOXEL_M, points.reshape(-1)
-    shares, near_keys = np.empty((3, _BLOCK), np.float32), np.empty(_BLOCK, np.int64)
-    for start in range(0, len(points), _BLOCK):  # The arithmetic vectorises only apart from the choice of points.
-        size, block = min(_BLOCK, len(points) - start), flat[3 * start :]
-        x0, y0, z0 = origin[0], origin[1], origin[2]
-        for j in range(size):
-            x, y, z = (
-                (block[3 * j] - x0) / VOXEL_M,
-                (block[3 * j + 1] - y0) / VOXEL_M,
-                (block[3 * j + 2] - z0) / VOXEL_M,
-            )
-            is_near = (abs(x) < reach) & (abs(y) < reach) & (abs(z) < reach)
-            u, v, w = (
-                np.floor(select(is_near, x, 0.0)),
-                np.floor(select(is_near, y, 0.0)),
-                np.floor(select(is_near, z, 0.0)),
-            )
-            shares[0, j], shares[1, j], shares[2, j] = x - u, y - v, z - w
-            near_keys[j] = select(is_near, _key(int(np.int32(u)), int(np.int32(v)), int(np.int32(w))), -1)
-        for j in range(size):
-            i, row = np.uint64(start + j), np.uint64(count)
-            if near_keys[j] >= 0:
-                keys[row], rows[row, COUNT] = near_keys[j], 1
-                rows[row, 0], rows[row, 1], rows[row, 2] = shares[0, j], shares[1, j], shares[2, j]
-                rows[row, INTENSITY] = intensity[i] if abs(intensity[i]) < np.inf else 0
-                count += 1
-            elif abs(points[i, 0]) < np.inf and abs(points[i, 1]) < np.inf and abs(points[i, 2]) < np.inf:
-                return -1
+    count, reach = 0, MAX_REACH_M / VOXEL_M
+    for i in range(len(points)):
+        x, y, z = (
+            (points[i, 0] - origin[0]) / VOXEL_M,
+            (points[i, 1] - origin[1]) / VOXEL_M,
+            (points[i, 2] - origin[2]) / VOXEL_M,
+        )
+        if abs(x) < reach and abs(y) < reach and abs(z) < reach:
+            u, v, w, row = np.floor(x), np.floor(y), np.floor(z), np.uint64(count)
+            keys[row] = _key(int(u), int(v), int(w))
+            rows[row, 0], rows[row, 1], rows[row, 2], rows[row, COUNT] = x - u, y - v, z - w, 1
+            rows[row, INTENSITY] = intensity[i] if abs(intensity[i]) < np.inf else 0
+            count += 1
+        elif abs(points[i, 0]) < np.inf and abs(points[i, 1]) < np.inf and abs(points[i, 2]) < np.inf:
+            return -1
     return count
 
 

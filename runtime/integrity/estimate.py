@@ -24,7 +24,7 @@ class Evidence:
 @dataclass(frozen=True)
 class PairEvidence:
     rounds: int = 0  # of alignment
-    network: bool = False  # whether it ran
+    network: bool = False  # whether the pair network ran
     sought: int = 0  # landmarks in view
     found: int = 0
     inliers: int = 0

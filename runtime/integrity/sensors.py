@@ -46,6 +46,7 @@ class RateTest:
         self._limits = limits
         self.readings: deque[tuple[float, tuple[float, ...]]] = deque(maxlen=_KEPT_READINGS)
         self._pairs: deque[tuple[list[float], list[float]]] = deque(maxlen=_KEPT_PAIRS)
+        self._swings: deque[float] = deque(maxlen=_KEPT_PAIRS)  # half of its change, over each pair
         self.has_passed, self.fault = False, ""
         self.is_proven = False  # It has passed at a telling value.
         self.excess = 0.0  # of its recent difference, over what the camera's noise explains
@@ -80,6 +81,7 @@ class RateTest:
         if not values:
             return
         self._pairs.append((list(map(fmean, zip(*values, strict=True))), seen))
+        self._swings.append(math.dist(values[0], values[-1]) / 2)
         if self._pairs_since_jump is not None:
             self._pairs_since_jump += 1
         axes, limits = range(len(seen)), self._limits
@@ -91,9 +93,9 @@ class RateTest:
             self.has_passed, self.is_proven = error < limit / 2, is_telling
             return
         self.excess = max(error - limits.floor, 0.0)
-        if error > limit:
+        if error > limit + median(self._swings):  # While a rate changes, a camera's late stamps explain that much.
             self.fault, self.is_proven = f"{limits.name} {_likely_cause(said, true, limits.floor)}", False
-        elif is_telling or not self.fault:
+        elif error <= limit and (is_telling or not self.fault):
             self.has_passed, self.fault, self.is_proven = True, "", self.is_proven or is_telling
             if (self._pairs_since_jump or 0) >= _KEPT_PAIRS:
                 self._plausible, self._pairs_since_jump = None, None

@@ -1,5 +1,3 @@
-import subprocess
-
 import numpy as np
 from rich.progress import Progress
 
@@ -9,24 +7,20 @@ from edgepose.maps.readers.depth_files import DepthFormat
 from edgepose.maps.readers.image_files import write_image
 from edgepose.maps.readers.pose_file import write_poses
 from edgepose.models.rotation_form import RotationForm
+from edgepose.training import export, synthetic, trainer
 from edgepose.training.own_data import own_drive
 from edgepose.training.pair import recipe
+from tests import commands
 from tests.cabins import Interior
-from tests.rig import EDGEPOSE
 
 
-def test_the_matcher_is_adapted_to_a_bag_and_compared_on_its_held_out_end(recorded, tmp_path):
+def test_the_matcher_is_adapted_to_a_bag_and_compared_on_its_held_out_end(recorded, tmp_path, monkeypatch):
     bag = recorded.write_bag(tmp_path / "drive.bag")
-    command = [
-        *EDGEPOSE,
-        "train",
-        f"--drive={bag}",
-        f"--work={tmp_path}",
-        f"--out={tmp_path}/model",
-        "--steps=2",
-        "--streets=1",
-    ]
-    output = subprocess.check_output(command, text=True)
+    monkeypatch.setattr(export, "_CALIBRATION_SAMPLES", 8)
+    monkeypatch.setattr(synthetic, "_FRAMES", 2)
+    monkeypatch.setattr(trainer, "_VALIDATION_SAMPLES", 4)
+    options = [f"--drive={bag}", f"--work={tmp_path}", f"--out={tmp_path}/model", "--steps=2", "--streets=1"]
+    output = commands.run("train", *options).stdout
     assert output.count("New weights") == 2
     assert output.split("without the map")[0].count("12 of 12") == 2  # Two steps from scratch would find nothing.
     assert "non-commercial" in (tmp_path / "model" / "manifest.json").read_text()

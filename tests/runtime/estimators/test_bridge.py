@@ -1,6 +1,5 @@
 import json
 import shlex
-import subprocess
 import sys
 from dataclasses import replace
 
@@ -21,9 +20,9 @@ from edgepose.runtime.estimators.pair.picture import Picture
 from edgepose.runtime.integrity.status import Reason
 from edgepose.sim.cabin_sensor import Sensor
 from edgepose.sim.room import make_room
+from tests import commands
 from tests.benchmarks import clips
 from tests.cabins import Interior
-from tests.rig import EDGEPOSE
 
 CAMERA = Camera(640, 480, 400.0, 400.0, 319.5, 239.5)
 COPYING_GENERATOR = """
@@ -142,8 +141,7 @@ def test_the_command_gives_a_from_b_and_every_clips_score(pan, pair_network, tmp
         write_image(tmp_path / f"{name}.png", frame)
 
     def run(*arguments):
-        command = [*EDGEPOSE, "pair", "a.png", *arguments, "--camera=camera.yaml", "--json"]
-        return subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+        return commands.run("pair", "a.png", *arguments, "--camera=camera.yaml", "--json", cwd=tmp_path)
 
     unknown, bridged = (json.loads(run("b.png", f"--{kind}=real.avi").stdout) for kind in ("video", "real-video"))
     assert (unknown["status"], unknown["orientation"], bridged["status"]) == ("invalid", None, "measured")

@@ -1,5 +1,4 @@
 import json
-import subprocess
 from dataclasses import replace
 
 import cv2
@@ -15,8 +14,8 @@ from edgepose.runtime.estimators.cabin.views import Views
 from edgepose.runtime.estimators.pair.picture import decision_in
 from edgepose.runtime.integrity.status import Reason
 from edgepose.sim.cabin_camera import CAMERA
+from tests import commands
 from tests.cabins import Interior
-from tests.rig import EDGEPOSE
 
 MOVE = (0.1, -0.08, 0.06, 25, -50, 30)
 
@@ -154,7 +153,7 @@ def test_something_that_slides_over_the_lens_is_not_taken_for_a_swing(interior, 
 
 def test_the_commands_write_vehicle_from_camera(interior, pair_network, tmp_path):
     def run(*arguments):
-        return subprocess.run([*EDGEPOSE, "cabin", *arguments], capture_output=True, text=True, cwd=tmp_path)
+        return commands.run("cabin", *arguments, cwd=tmp_path)
 
     shot, truth = interior.shot(interior.mount), interior.moved(*MOVE)
     write_camera(tmp_path / "camera.yaml", CAMERA)

@@ -1,6 +1,3 @@
-import json
-import subprocess
-
 import numpy as np
 import pytest
 
@@ -16,12 +13,8 @@ from edgepose.runtime.tools.cli.reloc import build
 from edgepose.sim import drives
 from edgepose.sim.interior import Interior
 from edgepose.sim.street import make_street
+from tests.commands import result_of
 from tests.recorded import EPOCH_S
-from tests.rig import EDGEPOSE
-
-
-def run(*arguments):
-    return json.loads(subprocess.check_output([*EDGEPOSE, *arguments, "--json"]))
 
 
 def write_colmap(folder, camera, frames):
@@ -54,11 +47,11 @@ def test_keyframes_on_a_line_place_the_frames_between_them(drive, pair_network, 
                 write_image(
                     tmp_path / f"depths/{frame.stamp + 0.005:.3f}.png", np.nan_to_num(100 * range_m).astype("u2")
                 )
-    built = run("keyframes", "build", f"--images={folder}/images", f"--out={tmp_path}/keyframes", *options)
+    built = result_of("keyframes", "build", f"--images={folder}/images", f"--out={tmp_path}/keyframes", *options)
     assert built["ranges"] == {"sensor" if way in ("map", "depths") else "triangulation": 4}
 
     options = [f"--keyframes={tmp_path}/keyframes", f"--camera={folder}/camera.yaml", f"--images={folder}/images"]
-    assert run("relocalize", *options, f"--out={tmp_path}/found.txt")["valid"] == 12
+    assert result_of("relocalize", *options, f"--out={tmp_path}/found.txt")["valid"] == 12
     found = read_poses(tmp_path / "found.txt")
     assert max(found.at(frame.stamp).distance_to(frame.map_from_camera)[0] for frame in drive.frames) < 0.15
 
@@ -110,8 +103,8 @@ def test_a_doubtful_turn_in_the_readout_needs_a_second_keyframe(pair_network, tm
 def test_real_queries_are_placed_to_a_centimetre(real_data, pair_network, tmp_path):
     keyframes, queries = real_data / "redkitchen" / "keyframes", real_data / "redkitchen" / "queries"
     options = [f"--camera={keyframes}/camera.yaml", f"--images={keyframes}/images", f"--poses={keyframes}/truth.txt"]
-    run("keyframes", "build", *options, f"--out={tmp_path}/keyframes")
+    result_of("keyframes", "build", *options, f"--out={tmp_path}/keyframes")
     options = [f"--keyframes={tmp_path}/keyframes", f"--camera={queries}/camera.yaml", f"--images={queries}/images"]
-    run("relocalize", *options, f"--out={tmp_path}/found.txt")
-    result = run("eval", tmp_path / "found.txt", queries / "truth.txt")
+    result_of("relocalize", *options, f"--out={tmp_path}/found.txt")
+    result = result_of("eval", tmp_path / "found.txt", queries / "truth.txt")
     assert result["translation_m"]["p95"] < 0.01 and result["wrong"] == 0
