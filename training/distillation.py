@@ -15,7 +15,6 @@ from edgepose.training.matcher_network import FINE_SPREAD, MatcherNetwork, Tower
 from edgepose.training.muon import Muon
 from edgepose.training.samples import Samples
 
-STEPS = 3000
 _BATCH, _FIRST_LESSONS, _MOST_LESSONS = 3, 40, 1300  # A lesson takes 2 MB.
 _NEW_RATE, _KEPT_RATE, _WARM_UP_STEPS = 0.02, 0.006, 30
 _DEEP_WEIGHT = 0.25
