@@ -46,7 +46,7 @@ class RateTest:
         self._limits = limits
         self.readings: deque[tuple[float, tuple[float, ...]]] = deque(maxlen=_KEPT_READINGS)
         self._pairs: deque[tuple[list[float], list[float]]] = deque(maxlen=_KEPT_PAIRS)
-        self._swings: deque[float] = deque(maxlen=_KEPT_PAIRS)  # half of its change, over each pair
+        self._swings: deque[float] = deque(maxlen=_KEPT_PAIRS)  # how far both saw the rate change in about 0.1 s
         self.has_passed, self.fault = False, ""
         self.is_proven = False  # It has passed at a telling value.
         self.excess = 0.0  # of its recent difference, over what the camera's noise explains
@@ -80,8 +80,9 @@ class RateTest:
         values = [value for stamp, value in self.readings if since - _NEAR_S <= stamp <= until + _NEAR_S]
         if not values:
             return
+        seen_swing = math.dist(seen, self._pairs[-1][1]) if self._pairs else math.inf
+        self._swings.append(min(math.dist(values[0], values[-1]) / 2, seen_swing))
         self._pairs.append((list(map(fmean, zip(*values, strict=True))), seen))
-        self._swings.append(math.dist(values[0], values[-1]) / 2)
         if self._pairs_since_jump is not None:
             self._pairs_since_jump += 1
         axes, limits = range(len(seen)), self._limits

@@ -15,3 +15,12 @@ def test_late_stamps_in_a_hard_launch_blame_no_sound_wheels_and_excuse_no_faulty
             check.add_pose("front", stamp - 0.04, Pose(np.eye(3), np.array([2.5 * max(exposed - 0.06, 0) ** 2, 0, 0])))
         blamed |= bool(check.speed.fault) and tick < 35
     assert blamed is is_blamed
+
+
+def test_a_gyro_is_not_excused_by_a_change_that_the_camera_does_not_see():
+    check = CrossCheck(np.zeros(3))
+    for tick in range(21):
+        check.add_imu(tick / 50, np.array([0, 0, 0.06 * tick - 0.4]), None)
+        if tick % 5 == 0:
+            check.add_pose("front", tick / 50, Pose.identity())
+    assert check.spin.fault
