@@ -6,9 +6,10 @@ patch's scores. The map's bytes stay within `MAP_MOST`, or two products would ov
 """
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import config
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
@@ -76,7 +77,13 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 def _best_for_words() -> MultiplyAdd:
     if "+avx2" in _FEATURES:
         return _with_vnni if ("+avx512vnni" if LANES == 16 else "+avxvnni") in _FEATURES else _with_avx2
-    return _with_sdot if "+dotprod" in _FEATURES else _anywhere
+    return _with_sdot if "+dotprod" in _FEATURES or _host_has_sdot() else _anywhere
+
+
+def _host_has_sdot() -> bool:
+    """LLVM leaves it out of an Arm host's features, but allows it if it knows the core."""
+    is_host = config.CPU_NAME is None and config.CPU_FEATURES is None
+    return is_host and binding.get_host_cpu_name() != "generic" and "asimddp" in Path("/proc/cpuinfo").read_text()
 
 
 of_words = _best_for_words()

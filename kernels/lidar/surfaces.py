@@ -106,7 +106,7 @@ def _to_likelihood(scores: Ints, gain: float, firsts: Ints, visible: Bools, sums
             seen[:] = True
         is_whole, most, total, cells, entropy = shown == size, np.int32(-(2**30)), f32(1e-30), f32(0), f32(0)
         for k in range(size):
-            most = max(most, select(seen[k], values[k], np.int32(-(2**30))))
+            most = max(most, np.int32(values[k] + (np.int32(seen[k]) - 1 << 30)))  # NEON would branch on a choice.
         for k in range(size):
             below = min(max(to_bits * f32(np.int32(values[k] - most)), f32(-40)), f32(0))
             weights[k] = f32(seen[k]) * _exp2(below)
