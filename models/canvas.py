@@ -29,6 +29,10 @@ class Canvas:
         canvas[0, : small.shape[0], : small.shape[1], 0] = (small - np.float32(mean)) / max(spread, 1.0)
         return canvas
 
+    def patches(self, features: Floats) -> Floats:
+        """The backbone's features in one row each, with those of the padding zero."""
+        return (features * self.lens.any(axis=-1, keepdims=True)).reshape(-1, CHANNELS)
+
     def pitch_rad(self, pixels: Floats) -> Floats:
         """The angle that a patch spans at these pixels of the canvas."""
         here, right, below = (self.camera.bearings(pixels + step) for step in ((0, 0), (1, 0), (0, 1)))

@@ -34,6 +34,7 @@ The method is local, so a start that is many standard deviations off needs noise
 positive. A point with b.p <= 0, or whose sighting is NaN, is left out and has an infinite chi2.
 """
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -95,6 +96,10 @@ class RayFit:
     @property
     def world_from_camera(self) -> Pose:
         return self.state.world_from_camera
+
+    @property
+    def readout_rad(self) -> float:
+        return math.hypot(*self.state.readout.tolist())
 
     @cached_property
     def spread(self) -> Floats:

@@ -20,7 +20,9 @@ def test_the_matcher_is_adapted_to_a_bag_and_compared_on_its_held_out_end(record
     monkeypatch.setattr(synthetic, "_FRAMES", 2)
     monkeypatch.setattr(trainer, "_VALIDATION_SAMPLES", 4)
     options = [f"--drive={bag}", f"--work={tmp_path}", f"--out={tmp_path}/model", "--steps=2", "--streets=1"]
-    output = commands.run("train", *options).stdout
+    done = commands.run("train", *options)
+    assert done.returncode == 0, done.stderr
+    output = done.stdout
     assert output.count("New weights") == 2
     assert output.split("without the map")[0].count("12 of 12") == 2  # Two steps from scratch would find nothing.
     assert "non-commercial" in (tmp_path / "model" / "manifest.json").read_text()

@@ -119,7 +119,8 @@ class CabinLocator:
         if was_bent and estimate.pose and best and best.may_hide_readout:
             estimate = Estimate(reason=Reason.NO_GRIP, evidence=estimate.evidence)
         # A bent keyframe would mislead for good. But wrong ranges pass for a slight bend, and only growth mends those.
-        was_calm, self._is_calm = self._is_calm, bool(best and attempt.found and best.readout_rad < USUAL_READOUT_RAD)
+        is_calm = bool(best and attempt.found and best.fit.readout_rad < USUAL_READOUT_RAD)
+        was_calm, self._is_calm = self._is_calm, is_calm
         if attempt.found and best:
             if self._grows and was_calm and self._is_calm and not self._growing and views.would_gain_by(best):
                 picture.keep()

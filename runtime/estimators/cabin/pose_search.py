@@ -96,7 +96,8 @@ class PoseSearch:
 
     def among(self, sketches: list[Sketch]) -> "Sketchbook":
         values = np.array([sketch.values for sketch in sketches])
-        gains = [(np.einsum("ts,vs->tv", inside, values**2) + np.float32(1)) ** -0.5 for inside in self._inside]
+        squares = values**2
+        gains = [(np.einsum("ts,vs->tv", inside, squares) + np.float32(1)) ** -0.5 for inside in self._inside]
         seen = [values.take(samples, axis=1) for samples in self._samples]
         return Sketchbook([sketch.pose for sketch in sketches], seen, np.concatenate(gains))
 

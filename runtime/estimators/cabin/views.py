@@ -98,8 +98,6 @@ class Views:
         picture, last_round, source = attempt.picture, attempt.rounds + _NETWORK_ROUNDS, self.anchor
         if len(self.sources) > 1:
             patches = picture.patches
-            source = max(
-                self.sources, key=lambda each: likeness(patches, each.keyframe.features.reshape(patches.shape))
-            )
+            source = max(self.sources, key=lambda each: likeness(patches, each.patches))
         starts = starts_from(attempt.propose(source, network), source, picture)
         return any(attempt.converge(self.near(picture, start), start, last_round - attempt.rounds) for start in starts)

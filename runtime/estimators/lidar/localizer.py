@@ -122,8 +122,10 @@ class Localizer:
         return Described(self.sight, image, optics, COARSE if for_search else FINE, self._helper)
 
     def _fit_under(self, fitter: Fitter, start: Start, optics: Optics) -> Estimate:
-        fitter.image.optics = optics
-        return self._attempt(Search(fitter, self._check, start, 0.0)).estimate
+        other = replace(fitter, image=fitter.image.under(optics))
+        estimate = self._attempt(Search(other, self._check, start, 0.0)).estimate
+        fitter.steps = other.steps
+        return estimate
 
     def _attempts(self, fitter: Fitter, request: Request) -> Iterator[tuple[int, Finding]]:
         """Each with the number of starts that have been looked at, until the time is up."""

@@ -1,6 +1,7 @@
 """One camera's way to the matcher: its images and its views of the map, each described only as far as is needed."""
 
 from concurrent.futures import Executor, Future
+from copy import copy
 from threading import Lock
 
 from edgepose.kernels.arrays import Floats, Image, Ints
@@ -46,6 +47,12 @@ class Described:
         optics, sensor = self.optics, self._sight.sensors[level]
         amounts = float(optics.focal_scale - 1), float(optics.readout_s)
         return ImageFeatures(level, sensor, *self._features[level], amounts, optics.velocity)
+
+    def under(self, optics: Optics) -> "Described":
+        """The same features, taken to have come through other optics."""
+        other = copy(self)
+        other.optics = optics
+        return other
 
     def wait(self) -> None:
         """After this, the image may be overwritten."""

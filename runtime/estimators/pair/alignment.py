@@ -46,10 +46,6 @@ class Alignment:
         return self.fit.free is ROLLING_SHUTTER
 
     @property
-    def readout_rad(self) -> float:
-        return math.hypot(*self.fit.state.readout.tolist())
-
-    @property
     def may_hide_readout(self) -> bool:
         """No such turn was found, but guessed ranges could pass one off as a shift."""
         return not self.is_rolling and self.matches.is_guessed
@@ -94,7 +90,7 @@ class Alignment:
             range_m=self.usual_range_m,
             log_scale_sigma=keyframe.log_scale_sigma,
             guessed_share=int(np.count_nonzero(self.matches.guessed & self.inliers)) / max(self.support.inliers, 1),
-            readout_rad=self.readout_rad,
+            readout_rad=self.fit.readout_rad,
             readout_step=(released[:6].reshape(2, 3) @ self.pose.rotation.T).ravel(),
         )
 
@@ -168,13 +164,13 @@ def fit_matches(matches: Matches, start: ViewState, is_rough: bool = False) -> A
     is_poor = np.count_nonzero(best.inliers) < _MOST * len(best.inliers)
     if is_rough and is_poor and (drawn := _drawn_pose(matches, start.world_from_camera)):
         best = likelier(best, fitted(ViewState(drawn), _ANNEALING, GLOBAL_SHUTTER))
-    given = matches
-    if given.is_guessed and np.mean(best.fit.range_errors**2) > _STRAINED:
+    given, is_guessed = matches, matches.is_guessed
+    if is_guessed and np.mean(best.fit.range_errors**2) > _STRAINED:
         best = likelier(best, fitted(ViewState(best.pose), schedule, GLOBAL_SHUTTER, _doubted(matches, _LOOSE)))
         matches = best.matches
     if best.is_rolling or (is_rough and is_poor) or _hints_at_readout(best.fit):
         rolling = best if best.is_rolling else fitted(best.fit.state, schedule, ROLLING_SHUTTER)
-        if given.is_guessed:  # Guessed ranges bend to hide the turn, which makes a false minimum.
+        if is_guessed:  # Guessed ranges bend to hide the turn, which makes a false minimum.
             unbent = fitted(ViewState(best.pose), _ANNEALING[:4], ROLLING_SHUTTER, _doubted(given, _STIFF))
             rolling = likelier(rolling, fitted(unbent.fit.state, _REFINING, ROLLING_SHUTTER))
         best = likelier(best, rolling) if _proves_readout(rolling.fit) else best
@@ -199,7 +195,7 @@ def _hints_at_readout(fit: RayFit) -> bool:
 
 
 def _proves_readout(fit: RayFit) -> bool:
-    return fit.readout_chi_square > _PROOF_OF_READOUT and math.hypot(*fit.state.readout) > _LEAST_READOUT_RAD
+    return fit.readout_chi_square > _PROOF_OF_READOUT and fit.readout_rad > _LEAST_READOUT_RAD
 
 
 def _turn_between(first: Pose, second: Pose) -> float:

@@ -15,7 +15,7 @@ from edgepose.kernels.pair.contrast import contrast, contrasts, pyramid
 from edgepose.kernels.pair.facets import Projector
 from edgepose.kernels.pair.patch_search import Target
 from edgepose.kernels.pair.sightings import LensTable
-from edgepose.models.canvas import CHANNELS, Canvas
+from edgepose.models.canvas import Canvas
 from edgepose.models.decision import Decision
 from edgepose.models.manifest import read_decision
 from edgepose.models.pair import SHIPPED, PairNetwork
@@ -104,8 +104,7 @@ class Picture:
 
     @property
     def patches(self) -> Floats:
-        """The features in one row each, with those of the padding zero."""
-        return (self.features * self.optics.canvas.lens.any(axis=-1, keepdims=True)).reshape(-1, CHANNELS)
+        return self.optics.canvas.patches(self.features)
 
     @property
     def network_input(self) -> Floats:

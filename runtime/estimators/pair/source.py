@@ -99,6 +99,10 @@ class Source:
     def zoom_in(self, picture: Picture) -> float:
         return picture.camera.fx / self.keyframe.camera.fx
 
+    @property
+    def patches(self) -> Floats:
+        return optics_of(self.keyframe.camera).canvas.patches(self.keyframe.features)
+
     @cached_property
     def network_input(self) -> Floats:
         lens = optics_of(self.keyframe.camera).canvas.lens

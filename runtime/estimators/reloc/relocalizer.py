@@ -84,13 +84,16 @@ class Relocalizer:
 def _find(attempt: Attempt, sources: list[Future[Source]]) -> None:
     """The likeliest keyframes, each from its own rough pose; then the nearest, from the mean of them all."""
     rough = list[tuple[Pose, float]]()
-    for source in sources[:_ASKED]:
+    for source in sources[:_TRIED_ALONE]:
         rough.append(rough_pose(source.result(), attempt.picture))
-        if len(rough) <= _TRIED_ALONE and _is_sure_from(attempt, source.result(), rough[-1][0], _ROUNDS_ALONE):
+        if _is_sure_from(attempt, source.result(), rough[-1][0], _ROUNDS_ALONE):
             return
-    nearest, (poses, weights) = [source.result() for source in sources], zip(*rough, strict=True)
-    origins = np.array([each.keyframe.world_from_camera.position for each in nearest[:_ASKED]])
-    mean = attempt.found or average_poses(poses, origins, np.array(weights))
+    nearest = [source.result() for source in sources]
+    if not (mean := attempt.found):
+        rough += [rough_pose(each, attempt.picture) for each in nearest[_TRIED_ALONE:_ASKED]]
+        poses, weights = zip(*rough, strict=True)
+        origins = np.array([each.keyframe.world_from_camera.position for each in nearest[:_ASKED]])
+        mean = average_poses(poses, origins, np.array(weights))
     left = [each for each in nearest if not attempt.has_support_of(each)]
     left.sort(key=lambda each: -each.covisibility(attempt.picture, mean))
     any(_is_sure_from(attempt, each, mean, _ROUNDS) for each in left[:_TRIED_FROM_THE_MEAN])

@@ -18,7 +18,7 @@ def rough_pose(source: Source, picture: Picture) -> tuple[Pose, float]:
     """And its weight. If the matches give none, it is the keyframe's own pose."""
     keyframe, canvas = source.keyframe, picture.optics.canvas
     rays, bearings = (each.lens[..., :3].reshape(-1, 3) for each in (optics_of(keyframe.camera).canvas, canvas))
-    similarity = similarities(keyframe.features.reshape(-1, CHANNELS) * rays.any(axis=1)[:, None], picture.patches)
+    similarity = similarities(source.patches, picture.patches)
     own, seen = mutual_matches(similarity)
     patch_rad = PATCH_PX / canvas.camera.fx
     is_near = bearings[seen] @ bearings.T > np.cos(_NEIGHBOURS_PATCHES * patch_rad)
