@@ -11,6 +11,7 @@ from edgepose.kernels.select import select
 
 INTENSITY, COUNT, COLUMNS = 3, 4, 5  # of a row, which starts with x, y and z as shares of its voxel
 _INDEX_BITS, _BLOCK = 23, 512
+_IN_TILE = 2**VOXEL_KEY_BITS - 1
 _SHARED = 50_000  # So many points are worth a second thread.
 
 
@@ -32,33 +33,38 @@ def _squeeze(bits: int) -> int:
 
 
 @inline
-def _key(x: int, y: int, z: int) -> int:
-    """The tile's key, then the voxel's place on a Z curve: the last three bits tell apart a 2x2x2 block of voxels."""
-    tile, voxel = 0, 0
-    for index in (x, y, z):
-        tile = tile << TILE_AXIS_BITS | (index >> TILE_VOXEL_BITS) + 2 ** (TILE_AXIS_BITS - 1)
-        voxel = voxel << 1 | _spread(index & 2**TILE_VOXEL_BITS - 1)
-    return tile << VOXEL_KEY_BITS | voxel
+def _key_part(index: int) -> int:
+    """One axis's share of a key, as if it were z: the tile, then the voxel's place on a Z curve.
+
+    A key's last three bits thus tell apart a 2x2x2 block of voxels.
+    """
+    tile = (index >> TILE_VOXEL_BITS) + 2 ** (TILE_AXIS_BITS - 1)
+    return tile << VOXEL_KEY_BITS | _spread(index & 2**TILE_VOXEL_BITS - 1)
 
 
 @kernel
 def place_points(points: Floats, intensity: Floats, origin: Floats, keys: Ints, rows: Floats) -> int:
     """Fills `keys` and `rows` from the finite points. Returns how many those are, or -1 if one is out of reach."""
-    count, reach = 0, MAX_REACH_M / VOXEL_M
-    for i in range(len(points)):
-        x, y, z = (
-            (points[i, 0] - origin[0]) / VOXEL_M,
-            (points[i, 1] - origin[1]) / VOXEL_M,
-            (points[i, 2] - origin[2]) / VOXEL_M,
-        )
-        if abs(x) < reach and abs(y) < reach and abs(z) < reach:
-            u, v, w, row = np.floor(x), np.floor(y), np.floor(z), np.uint64(count)
-            keys[row] = _key(int(u), int(v), int(w))
-            rows[row, 0], rows[row, 1], rows[row, 2], rows[row, COUNT] = x - u, y - v, z - w, 1
-            rows[row, INTENSITY] = intensity[i] if abs(intensity[i]) < np.inf else 0
-            count += 1
-        elif abs(points[i, 0]) < np.inf and abs(points[i, 1]) < np.inf and abs(points[i, 2]) < np.inf:
-            return -1
+    count, origins = 0, origin.repeat(_BLOCK).reshape(3, _BLOCK).T.copy().reshape(-1)
+    shares, parts = np.empty(3 * _BLOCK, np.float32), np.empty(3 * _BLOCK, np.int64)
+    for start in range(0, len(points), _BLOCK):
+        values, shades = points[start : start + _BLOCK].reshape(-1), intensity[start : start + _BLOCK]
+        for k in range(len(values)):  # All axes alike, which vectorises.
+            place = (values[k] - origins[k]) / VOXEL_M
+            is_near = abs(place) < MAX_REACH_M / VOXEL_M
+            whole = select(is_near, np.floor(place), 0.0)
+            shares[k], parts[k] = place - whole, select(is_near, _key_part(np.int64(np.int32(whole))), -1)
+        for i in range(len(shades)):
+            x, y, z, row = parts[3 * i], parts[3 * i + 1], parts[3 * i + 2], np.uint64(count)
+            if x | y | z >= 0:
+                tiles = (x & ~_IN_TILE) << 2 * TILE_AXIS_BITS | (y & ~_IN_TILE) << TILE_AXIS_BITS
+                keys[row] = tiles | (x << 2 | y << 1) & _IN_TILE | z
+                for axis in range(3):
+                    rows[row, axis] = shares[3 * i + axis]
+                rows[row, INTENSITY], rows[row, COUNT] = shades[i] if abs(shades[i]) < np.inf else 0, 1
+                count += 1
+            elif abs(values[3 * i]) < np.inf and abs(values[3 * i + 1]) < np.inf and abs(values[3 * i + 2]) < np.inf:
+                return -1
     return count
 
 
@@ -110,7 +116,7 @@ def _pack(keys: Ints, words: Ints) -> bool:
         tile = keys[i] >> VOXEL_KEY_BITS
         x, y, z = tile >> 2 * TILE_AXIS_BITS, tile >> TILE_AXIS_BITS & field, tile & field
         near = ((x - x0) * rows + y - y0) * layers + z - z0
-        words[i] = (near << VOXEL_KEY_BITS | keys[i] & 2**VOXEL_KEY_BITS - 1) << _INDEX_BITS | i
+        words[i] = (near << VOXEL_KEY_BITS | keys[i] & _IN_TILE) << _INDEX_BITS | i
     return True
 
 

@@ -90,8 +90,10 @@ class VoxelRuns:
 
 def tile_starts(keys: Ints) -> Ints:
     """Where each tile begins among ascending keys, and where the last one ends."""
-    tiles = keys >> VOXEL_KEY_BITS
-    return np.concatenate([[0], np.flatnonzero(tiles[1:] != tiles[:-1]) + 1, [len(keys)]])[: len(keys) + 1]
+    starts = [0]
+    while starts[-1] < len(keys):
+        starts.append(int(keys.searchsorted(keys[starts[-1]] | 2**VOXEL_KEY_BITS - 1, "right")))
+    return np.array(starts)
 
 
 def _joined(parts: list[Voxels]) -> Voxels:
