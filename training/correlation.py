@@ -7,65 +7,70 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from edgepose.kernels.arrays import Floats
-from edgepose.kernels.jit import f32, kernel
+from edgepose.kernels.arrays import Floats, Ints
+from edgepose.kernels.jit import kernel
+from edgepose.kernels.lidar import correlation
 from edgepose.training.descent import quick_precision
+from edgepose.training.true_patches import in_windows
+
+Shifts = tuple[int, int]  # rows and columns
 
 
-def correlate(patches: Tensor, windows: Tensor) -> Tensor:
-    """Patches (n, size, size, channels) and windows (n, rows, columns, channels) give a score for each shift."""
-    return by_products(patches, windows) if patches.is_cuda else _ByLoops.apply(patches, windows)
+def correlate(patches: Tensor, image: Tensor, corners: Tensor, shifts: Shifts) -> Tensor:
+    """Patches (samples, n, size, size, channels) meet the image (samples, rows, columns, channels), which is zero beyond
+    its edges, at each shift from their `corners` (samples, n, 2)."""
+    return (by_products if patches.is_cuda else _ByLoops.apply)(patches, image, corners, shifts)
 
 
-def by_products(patches: Tensor, windows: Tensor) -> Tensor:
+def by_products(patches: Tensor, image: Tensor, corners: Tensor, shifts: Shifts) -> Tensor:
     """Every cell of a patch meets every cell of its window, and `fold` sums those of each shift. It suits a GPU."""
-    size, (count, rows, columns, _) = patches.shape[1], windows.shape
+    size = patches.shape[2]
+    windows = in_windows(image, corners, shifts[0] + size - 1, shifts[1] + size - 1).flatten(2, 3)
     with quick_precision():
-        products = patches.flatten(1, 2).flip(1) @ windows.flatten(1, 2).mT
-    shape = (rows - size + 1, columns - size + 1)
-    return (
-        functional.fold(products.view(1, -1, rows * columns), shape, size, padding=size - 1).view(count, *shape).float()
-    )
+        products = patches.flatten(2, 3).flip(2) @ windows.mT
+    scores = functional.fold(products.view(1, -1, windows.shape[2]), shifts, size, padding=size - 1)
+    return scores.view(*corners.shape[:2], *shifts).float()
 
 
 class _ByLoops(torch.autograd.Function):
-    """Several times as fast on a CPU. A row of a patch, with all its channels, lies together in memory."""
+    """Several times as fast on a CPU."""
 
     @staticmethod
-    def forward(context: Any, patches: Tensor, windows: Tensor) -> Tensor:
-        context.shapes = patches.shape, windows.shape
-        context.arguments = (*(each.detach().flatten(2).numpy() for each in (patches, windows)), patches.shape[3])
-        return torch.from_numpy(_forward(*context.arguments))
+    def forward(context: Any, patches: Tensor, image: Tensor, corners: Tensor, shifts: Shifts) -> Tensor:
+        context.arguments = [each.detach().contiguous().numpy() for each in (patches, image, corners)]
+        return torch.from_numpy(np.stack([_scores(*each, shifts) for each in zip(*context.arguments, strict=True)]))
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, ...]:
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         sums = _backward(gradients[0].contiguous().numpy(), *context.arguments)
-        return tuple(torch.from_numpy(each).view(shape) for each, shape in zip(sums, context.shapes, strict=True))
+        return *map(torch.from_numpy, sums), None, None
+
+
+def _scores(patches: Floats, image: Floats, corners: Ints, shifts: Shifts) -> Floats:
+    """With the estimator's own kernel, which takes whole blocks of shifts, and the patches as one tall map."""
+    (count, size, _, channels), blocks = patches.shape, (correlation.BLOCK_ROWS, correlation.BLOCK_COLUMNS)
+    rows, columns = (wanted + -wanted % block for wanted, block in zip(shifts, blocks, strict=True))
+    tall, places = patches.reshape(-1, size, channels), np.arange(count)[:, None] * (0, size)
+    scores = correlation.correlate(tall, correlation.to_planes(image), places, corners, size, rows, columns)
+    return scores[:, : shifts[0], : shifts[1]]
 
 
 @kernel
-def _forward(patches: Floats, windows: Floats, channels: int) -> Floats:
-    count, size, length = patches.shape
-    scores = np.zeros((count, windows.shape[1] - size + 1, windows.shape[2] // channels - size + 1), np.float32)
-    for i, y, x in np.ndindex(scores.shape):
-        total, start = f32(0), np.uint64(x * channels)
-        for row in range(size):
-            for k in range(np.uint64(length)):
-                total += patches[i, row, k] * windows[i, y + row, start + k]
-        scores[i, y, x] = total
-    return scores
-
-
-@kernel
-def _backward(gradient: Floats, patches: Floats, windows: Floats, channels: int) -> tuple[Floats, Floats]:
-    to_patches, to_windows = np.zeros_like(patches), np.zeros_like(windows)
-    for i in range(len(gradient)):
-        negligible = 1e-3 * np.abs(gradient[i]).max()
-        for y, x in np.ndindex(gradient.shape[1:]):
-            gain, start = gradient[i, y, x], np.uint64(x * channels)
-            if abs(gain) > negligible:
-                for row in range(patches.shape[1]):
-                    for k in range(np.uint64(patches.shape[2])):
-                        to_patches[i, row, k] += gain * windows[i, y + row, start + k]
-                        to_windows[i, y + row, start + k] += gain * patches[i, row, k]
-    return to_patches, to_windows
+def _backward(gradient: Floats, patches: Floats, image: Floats, corners: Ints) -> tuple[Floats, Floats]:
+    """A row of a patch, with all its channels, lies together in memory."""
+    (_, height, width, channels), size = image.shape, patches.shape[2]
+    to_patches, to_image = np.zeros_like(patches), np.zeros_like(image)
+    for sample, i in np.ndindex(gradient.shape[:2]):
+        gains, own, to_own = gradient[sample, i], patches[sample, i].reshape(-1), to_patches[sample, i].reshape(-1)
+        seen, to_seen, negligible = image[sample].reshape(-1), to_image[sample].reshape(-1), 1e-3 * np.abs(gains).max()
+        for y, x in np.ndindex(gains.shape):
+            gain, left, top = gains[y, x], corners[sample, i, 0] + x, corners[sample, i, 1] + y
+            first, end = max(-left, 0), min(width - left, size)
+            if abs(gain) > negligible and first < end:
+                for row in range(max(-top, 0), min(height - top, size)):
+                    here = np.uint64((row * size + first) * channels)
+                    there = np.uint64(((top + row) * width + left + first) * channels)
+                    for k in range(np.uint64((end - first) * channels)):
+                        to_own[here + k] += gain * seen[there + k]
+                        to_seen[there + k] += gain * own[here + k]
+    return to_patches, to_image

@@ -8,7 +8,7 @@ from torch import Tensor
 from edgepose.kernels.lidar.patches import COARSE, FINE, Level
 from edgepose.training.correlation import correlate
 from edgepose.training.samples import Sample
-from edgepose.training.true_patches import at_cells, in_cells, is_visible, true_patches
+from edgepose.training.true_patches import in_cells, in_windows, true_patches, visible_cells
 
 # Errors of a drive's truth: three angles, motion within a sweep that was not compensated, and a time offset.
 MOUNT_TERMS = 5
@@ -33,14 +33,11 @@ class Windows:
 def match_windows(batch: Sample, level: Level, map_features: Tensor, image_features: Tensor, mounts: Tensor) -> Windows:
     (rows, columns), size = _WINDOWS[level], level.patch_cells
     patches, focal = true_patches(batch, level, map_features), in_cells(batch.camera, level)[:, 0]
-    x, y = (torch.arange(count + size - 1, device=focal.device) for count in (columns, rows))
-    steps = torch.stack(torch.meshgrid(x, y, indexing="xy"), -1)
-    corners = (patches.landings - patches.anchors).round().long() - steps[rows // 2, columns // 2]
+    x, y = (patches.landings - patches.anchors).round().long().unbind(-1)
+    corners = torch.stack([x - columns // 2, y - rows // 2], -1)
     origins = corners + patches.anchors
-    around = at_cells(image_features, corners[:, :, None, None] + steps)
-    scores = correlate(patches.features.flatten(0, 1).unflatten(1, (size, size)), around.flatten(0, 1))
-    scores = scores.unflatten(0, patches.used.shape)
-    inside = is_visible(batch, level, origins.round().long()[:, :, None, None] + steps[:rows, :columns])
+    scores = correlate(patches.features.unflatten(2, (size, size)), image_features, corners, (rows, columns))
+    inside = in_windows(visible_cells(batch, level), origins.round().long(), rows, columns)[..., 0]
     likelihood = scores.masked_fill(~inside, -1e4).flatten(2).softmax(2) * inside.sum((2, 3))[..., None]
 
     flow = (_mount_flow(patches.points, batch.mirrored) * mounts[:, None, None]).sum(-1)

@@ -51,7 +51,7 @@ def true_patches(batch: Sample, level: Level, features: Tensor) -> TruePatches:
     is_ground &= _spread(evenly, misses[..., 2:]) < _GROUND_ROUGHNESS
     used = torch.where(is_ground, ~batch.is_near[:, None], _spread(weights, flow) < limit)
     used &= (covered.mean((2, 3)) >= MIN_COVER) & (points[:, :, 0, 2] > 1)
-    used &= is_visible(batch, level, landings[:, :, 0].round().long())
+    used &= at_cells(visible_cells(batch, level), landings[:, :, 0].round().long())[..., 0]
 
     shear = slopes[..., :2].clamp(-1.5, 1.5)
     undone = is_ground * (1 - _KEPT_DISTORTION * limit / _spread(evenly, cells @ shear).clamp(min=1e-6)).clamp(min=0)
@@ -73,15 +73,27 @@ def in_cells(camera: Tensor, level: Level) -> Tensor:
 
 def at_cells(grid: Tensor, cells: Tensor) -> Tensor:
     """The values of `grid` (samples, rows, columns, channels) at `cells` (samples, ..., 2), and zero beyond it."""
+    return _gathered(grid, *cells.unbind(-1))
+
+
+def in_windows(grid: Tensor, corners: Tensor, rows: int, columns: int) -> Tensor:
+    """Likewise, in a window from each of the `corners` (samples, n, 2)."""
+    left, top = corners[:, :, None, None].unbind(-1)
+    right, down = (torch.arange(count, device=grid.device) for count in (columns, rows))
+    return _gathered(grid, left + right, top + down[:, None])
+
+
+def visible_cells(batch: Sample, level: Level) -> Tensor:
+    """A grid with one channel."""
+    return batch.visible[:, :: level.cell_px, :: level.cell_px, None]
+
+
+def _gathered(grid: Tensor, x: Tensor, y: Tensor) -> Tensor:
     count, rows, columns, channels = grid.shape
-    x, y = cells.flatten(1, -2).unbind(-1)
-    numbers = (torch.arange(count, device=grid.device)[:, None] * (rows + 2) + y.clamp(-1, rows) + 1) * (columns + 2)
+    samples = torch.arange(count, device=grid.device).view(-1, *[1] * (y.ndim - 1))
+    numbers = (samples * (rows + 2) + y.clamp(-1, rows) + 1) * (columns + 2) + (x.clamp(-1, columns) + 1)
     padded = functional.pad(grid, (0, 0, 1, 1, 1, 1)).reshape(-1, channels)
-    return padded.index_select(0, (numbers + x.clamp(-1, columns) + 1).flatten()).view(*cells.shape[:-1], channels)
-
-
-def is_visible(batch: Sample, level: Level, cells: Tensor) -> Tensor:
-    return at_cells(batch.visible[:, :: level.cell_px, :: level.cell_px, None], cells)[..., 0]
+    return padded.index_select(0, numbers.flatten()).view(*numbers.shape, channels)
 
 
 def _cell_depths(inverse_depth: Tensor, pool: int) -> Tensor:

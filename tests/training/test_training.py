@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from rich.progress import Progress
-from torch.nn.functional import conv2d
+from torch.nn.functional import conv2d, pad
 from torch.utils.data import default_collate
 
 from edgepose import Camera, Matcher
@@ -22,10 +22,13 @@ from edgepose.training.weights import load_parameters
 @pytest.mark.parametrize("way", [correlate, by_products])
 def test_the_correlation_and_its_gradient_agree_with_pytorchs_convolution(way):
     torch.manual_seed(0)
-    patch, window = (torch.randn(1, *size, 16).requires_grad_() for size in ((8, 8), (23, 26)))
-    ours, expected = way(patch, window), conv2d(window.permute(0, 3, 1, 2), patch.permute(0, 3, 1, 2))[0]
-    weights = torch.rand(16, 19) + 0.1
-    gradients = [torch.autograd.grad((scores * weights).sum(), [patch, window]) for scores in (ours, expected)]
+    patches, image = torch.randn(2, 4, 8, 8, 16).requires_grad_(), torch.randn(2, 30, 40, 16).requires_grad_()
+    corners = [(3, 5), (-20, -9), (35, 26), (-60, 2)]  # inside, over two corners of the image, and beyond it
+    ours, padded = way(patches, image, torch.tensor([corners] * 2), (16, 19)), pad(image, [0, 0] + [60] * 4)
+    windows = torch.stack([padded[:, 60 + y : 83 + y, 60 + x : 86 + x] for x, y in corners], 1).movedim(4, 2)
+    expected = conv2d(windows.flatten(0, 2), patches.movedim(4, 2).flatten(0, 1), groups=8).view(ours.shape)
+    weights = torch.rand(ours.shape) + 0.1
+    gradients = [torch.autograd.grad((scores * weights).sum(), [patches, image]) for scores in (ours, expected)]
     torch.testing.assert_close((ours, *gradients[0]), (expected, *gradients[1]), atol=1, rtol=0.02)
 
 
