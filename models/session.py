@@ -1,6 +1,8 @@
 """One graph on one provider, which runs where it was asked to and gives its known answer, or fails."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -51,6 +53,7 @@ class Session:
         self.part, self.provider, self.precision = part, provider, precision
         self._graph = part.graph(provider, precision)
         self._where = f"{part.folder / self._graph.file} on {provider.value}"
+        self._by_size: dict[tuple[int, ...], StrictSession] = {}
         if provider is Provider.TENSORRT:
             given = self._open_engines(Engines(self._graph, precision, part.sizes))
         else:
@@ -63,11 +66,20 @@ class Session:
         return f"{self.provider.value} ({self.precision.value})"
 
     def run(self, channels: Floats) -> list[Floats]:
-        return self._session.run(self._graph.outputs, {self._graph.input: channels})
+        return self._session_for(channels.shape).run(self._graph.outputs, {self._graph.input: channels})
 
     def usual_input(self) -> Floats:
         batch, *size, channels = self._graph.probe_shape
         return probe([batch, *(self.part.sizes[1] if self.part.sizes else size), channels])
+
+    def _session_for(self, size: tuple[int, ...]) -> StrictSession:
+        """CUDA plans every convolution again whenever a session's input changes size, which takes many frames' time."""
+        if self.provider is not Provider.CUDA or list(size) == self._graph.probe_shape:
+            return self._session
+        if size not in self._by_size:
+            with self._blamed():
+                self._by_size[size] = self._new_session([_ORT_NAMES[self.provider]])
+        return self._by_size[size]
 
     def _open_engines(self, engines: Engines) -> Floats:
         providers = [(_ORT_NAMES[Provider.TENSORRT], engines.options), _ORT_NAMES[Provider.CUDA]]
@@ -82,11 +94,20 @@ class Session:
 
     def _open(self, providers: list[Any]) -> Floats:
         """Returns its answer to the known input."""
-        try:
-            self._session = StrictSession(self.part.folder / self._graph.file, self._options(), providers)
-            if self._session.get_providers()[0] != _ORT_NAMES[self.provider]:
-                raise RuntimeError("the provider did not load")
+        with self._blamed():
+            self._session = self._new_session(providers)
             return answer(self.run(probe(self._graph.probe_shape)))
+
+    def _new_session(self, providers: list[Any]) -> StrictSession:
+        session = StrictSession(self.part.folder / self._graph.file, self._options(), providers)
+        if session.get_providers()[0] != _ORT_NAMES[self.provider]:
+            raise RuntimeError("the provider did not load")
+        return session
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
         except Exception as error:  # ONNX Runtime's errors share no narrower class.
             raise EdgeposeError(f"{self._where}: {' '.join(str(error).split())}") from error
 

@@ -17,8 +17,8 @@ Shifts = tuple[int, int]  # rows and columns
 
 
 def correlate(patches: Tensor, image: Tensor, corners: Tensor, shifts: Shifts) -> Tensor:
-    """Patches (samples, n, size, size, channels) meet the image (samples, rows, columns, channels), which is zero beyond
-    its edges, at each shift from their `corners` (samples, n, 2)."""
+    """Patches (samples, n, size, size, channels) meet the image (samples, rows, columns, channels), which is zero
+    beyond its edges, at each shift from their `corners` (samples, n, 2)."""
     return (by_products if patches.is_cuda else _ByLoops.apply)(patches, image, corners, shifts)
 
 

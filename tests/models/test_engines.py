@@ -1,4 +1,4 @@
-"""A mock stands in for TensorRT. It keeps engines as ONNX Runtime does, and runs each graph on the CPU."""
+"""Mocks stand in for TensorRT and CUDA. They run each graph on the CPU, and keep engines as ONNX Runtime does."""
 
 import os
 from functools import cache
@@ -130,3 +130,27 @@ def test_engines_are_tuned_for_the_usual_input_and_take_the_extremes(drive, gpu)
             Localizer(lidar_map, Camera(width, height, 1000.0, 1000.0, width / 2, height / 2)).warm_up()
     for told, (_, *size, _) in gpu.shapes:
         assert all(a <= side <= b for a, side, b in zip(pixels(told, "min"), size, pixels(told, "max"), strict=True))
+
+
+def test_on_cuda_no_frame_of_a_rig_opens_a_session_or_changes_the_size_of_one(drive, monkeypatch):
+    sizes = []
+
+    def on_cuda(path, *_):
+        def run(names, inputs):
+            own.update(each.shape for each in inputs.values())
+            return on_cpu(path).run(names, inputs)
+
+        sizes.append(own := set())
+        return SimpleNamespace(run=run, get_providers=lambda: ["CUDAExecutionProvider"])
+
+    monkeypatch.setattr(session, "StrictSession", on_cuda)
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    with LidarMap(drive.map) as lidar_map:
+        front, frame = Localizer(lidar_map, drive.camera), drive.frames[0]
+        for localizer in (front, front.for_camera(Camera(320, 240, 400.0, 400.0, 160, 120))):
+            localizer.warm_up()
+        opened = len(sizes)
+        assert (
+            front.localize(drive.image(frame), frame.map_from_camera).pose.distance_to(frame.map_from_camera)[0] < 0.3
+        )
+    assert [len(each) for each in sizes] == [1] * opened

@@ -15,6 +15,7 @@ from edgepose.kernels.lidar.surfaces import ImageFeatures
 from edgepose.kernels.lidar.windows import Sensor
 from edgepose.maps.store.lidar_map import LidarMap
 from edgepose.models.matcher import Matcher
+from edgepose.models.provider import Provider
 from edgepose.runtime.estimators.lidar.stage import Drawing
 from edgepose.runtime.estimators.lidar.views import choose_view, trimmed, widened
 from edgepose.runtime.estimators.request import Optics
@@ -28,7 +29,9 @@ class Sight:
         self.map_cameras = {FINE: FINE.cells(self.view), COARSE: FINE.cells(widened(self.view))}
 
     def draw(self, level: Level, viewpoint: Pose) -> Drawing:
-        return Drawing.of(trimmed(self.map.render(self.map_cameras[level], viewpoint)), self.matcher, level)
+        """A CPU's time goes by a view's area, and a GPU's by how often its size changes."""
+        view = self.map.render(self.map_cameras[level], viewpoint)
+        return Drawing.of(trimmed(view) if self.matcher.provider is Provider.CPU else view, self.matcher, level)
 
 
 class Described:

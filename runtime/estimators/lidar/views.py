@@ -48,7 +48,7 @@ def widened(view: Camera) -> Camera:
 
 
 def trimmed(view: MapView) -> MapView:
-    """Without the nearly empty rows at its top. A LiDAR sees little of the sky, and the tower's time goes by area."""
+    """Without the nearly empty rows at its top. A LiDAR sees little of the sky."""
     step, camera = SIZE_MULTIPLE_PX // MAP_CELL_PX, view.camera
     is_filled = np.count_nonzero(view.buffer, axis=1) > _LEAST_FILLED_SHARE * camera.width
     top = max(int(is_filled.argmax()) - _SKY_ROWS, 0) // step * step
