@@ -17,7 +17,6 @@ from edgepose.runtime.estimators.stopwatch import Stopwatch
 from edgepose.runtime.tools.trials import rough_guess
 
 VIEWPOINT_ERROR_M = 0.4
-FRAME_STEP = 2
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,8 @@ class StartDependence:
 
 
 def probes(localizer: Localizer, drive: Drive, rng: Generator) -> Iterator[Floats | None]:
-    """For some frames: the distance between two guesses' answers, and the kept shares. None if either is refused."""
-    for frame in drive.frames[::FRAME_STEP]:
+    """For each frame: the distance between two guesses' answers, and the kept shares. None if either is refused."""
+    for frame in drive.frames:
         image = drive.image(frame)
         first, second = (localizer.localize(image, rough_guess(frame.map_from_camera, rng)).pose for _ in range(2))
         yield np.array([first.distance_to(second)[0], *_kept(localizer, image, first)]) if first and second else None

@@ -39,8 +39,7 @@ def run_trials(
     wrong += [run("In another map", trials.in_map_of(other), other) for other in drives if _is_elsewhere(drive, other)]
     with LidarMap(drive.map, use_intensity=intensity) as lidar_map:
         probes = start_dependence.probes(Localizer(lidar_map, drive.camera, matcher), drive, np.random.default_rng(1))
-        count = len(drive.frames[:: start_dependence.FRAME_STEP])
-        start = start_dependence.summarise(progress.track(probes, count, description="From two guesses"))
+        start = start_dependence.summarise(progress.track(probes, len(drive.frames), description="From two guesses"))
     return Report(rough, tracked, sum(s.accuracy.frames for s in wrong), sum(s.accuracy.valid for s in wrong), start)
 
 
