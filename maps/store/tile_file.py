@@ -62,7 +62,8 @@ def write_tile_file(
     with atomic_write(path) as file:
         file.seek(_HEADER.size + _CRC.size)
         for key, block in blocks:
-            payload = block.xyz.astype("<u2", copy=False).tobytes() + block.intensity.tobytes() * has_intensity
+            shades = block.intensity.tobytes() if has_intensity else b""
+            payload = block.xyz.astype("<u2", copy=False).tobytes() + shades
             keys.append(key)
             entries.append((file.tell(), len(block.intensity), zlib.crc32(payload)))
             dates.append(block.surveyed_s)
