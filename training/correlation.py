@@ -38,7 +38,8 @@ class _ByLoops(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, patches: Tensor, image: Tensor, corners: Tensor, shifts: Shifts) -> Tensor:
         context.arguments = [each.detach().contiguous().numpy() for each in (patches, image, corners)]
-        return torch.from_numpy(np.stack([_scores(*each, shifts) for each in zip(*context.arguments, strict=True)]))
+        samples = zip(*context.arguments, strict=True)
+        return torch.from_numpy(np.stack([_scores(own, seen, starts, shifts) for own, seen, starts in samples]))
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:

@@ -53,7 +53,7 @@ def place_points(points: Floats, intensity: Floats, origin: Floats, keys: Ints, 
             place = (values[k] - origins[k]) / VOXEL_M
             is_near = abs(place) < MAX_REACH_M / VOXEL_M
             whole = select(is_near, np.floor(place), 0.0)
-            shares[k], parts[k] = place - whole, select(is_near, _key_part(np.int64(np.int32(whole))), -1)
+            shares[k], parts[k] = place - whole, select(is_near, _key_part(int(np.int32(whole))), -1)
         for i in range(len(shades)):
             x, y, z, row = parts[3 * i], parts[3 * i + 1], parts[3 * i + 2], np.uint64(count)
             if x | y | z >= 0:
