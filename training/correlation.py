@@ -48,11 +48,10 @@ class _ByLoops(torch.autograd.Function):
 
 
 def _scores(patches: Floats, image: Floats, corners: Ints, shifts: Shifts) -> Floats:
-    """With the estimator's own kernel, which takes whole blocks of shifts, and the patches as one tall map."""
-    (count, size, _, channels), blocks = patches.shape, (correlation.BLOCK_ROWS, correlation.BLOCK_COLUMNS)
+    """With the estimator's own kernel, which takes whole blocks of shifts."""
+    blocks = correlation.BLOCK_ROWS, correlation.BLOCK_COLUMNS
     rows, columns = (wanted + -wanted % block for wanted, block in zip(shifts, blocks, strict=True))
-    tall, places = patches.reshape(-1, size, channels), np.arange(count)[:, None] * (0, size)
-    scores = correlation.correlate(tall, correlation.to_planes(image), places, corners, size, rows, columns)
+    scores = correlation.correlate_patches(patches, correlation.to_planes(image), corners, rows, columns)
     return scores[:, : shifts[0], : shifts[1]]
 
 

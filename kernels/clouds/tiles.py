@@ -10,6 +10,7 @@ TILE_M = VOXEL_M * 2**TILE_VOXEL_BITS
 TILE_AXIS_BITS = 13
 MAX_REACH_M = TILE_M * (2 ** (TILE_AXIS_BITS - 1) - 1)  # from the origin, along each axis
 VOXEL_KEY_BITS = 3 * TILE_VOXEL_BITS
+IN_TILE = 2**VOXEL_KEY_BITS - 1  # masks the part of a voxel's key that places it in its tile
 
 
 def tile_keys(tiles: Ints) -> Ints:

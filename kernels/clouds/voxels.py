@@ -5,13 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from edgepose.kernels.arrays import Floats, Ints
-from edgepose.kernels.clouds.tiles import MAX_REACH_M, TILE_AXIS_BITS, TILE_VOXEL_BITS, VOXEL_KEY_BITS, VOXEL_M
+from edgepose.kernels.clouds.tiles import IN_TILE, MAX_REACH_M, TILE_AXIS_BITS, TILE_VOXEL_BITS, VOXEL_KEY_BITS, VOXEL_M
 from edgepose.kernels.jit import inline, kernel
 from edgepose.kernels.select import select
 
 INTENSITY, COUNT, COLUMNS = 3, 4, 5  # of a row, which starts with x, y and z as shares of its voxel
 _INDEX_BITS, _BLOCK = 23, 512
-_IN_TILE = 2**VOXEL_KEY_BITS - 1
 _SHARED = 50_000  # So many points are worth a second thread.
 
 
@@ -57,8 +56,8 @@ def place_points(points: Floats, intensity: Floats, origin: Floats, keys: Ints, 
         for i in range(len(shades)):
             x, y, z, row = parts[3 * i], parts[3 * i + 1], parts[3 * i + 2], np.uint64(count)
             if x | y | z >= 0:
-                tiles = (x & ~_IN_TILE) << 2 * TILE_AXIS_BITS | (y & ~_IN_TILE) << TILE_AXIS_BITS
-                keys[row] = tiles | (x << 2 | y << 1) & _IN_TILE | z
+                tiles = (x & ~IN_TILE) << 2 * TILE_AXIS_BITS | (y & ~IN_TILE) << TILE_AXIS_BITS
+                keys[row] = tiles | (x << 2 | y << 1) & IN_TILE | z
                 for axis in range(3):
                     rows[row, axis] = shares[3 * i + axis]
                 rows[row, INTENSITY], rows[row, COUNT] = shades[i] if abs(shades[i]) < np.inf else 0, 1
@@ -116,7 +115,7 @@ def _pack(keys: Ints, words: Ints) -> bool:
         tile = keys[i] >> VOXEL_KEY_BITS
         x, y, z = tile >> 2 * TILE_AXIS_BITS, tile >> TILE_AXIS_BITS & field, tile & field
         near = ((x - x0) * rows + y - y0) * layers + z - z0
-        words[i] = (near << VOXEL_KEY_BITS | keys[i] & _IN_TILE) << _INDEX_BITS | i
+        words[i] = (near << VOXEL_KEY_BITS | keys[i] & IN_TILE) << _INDEX_BITS | i
     return True
 
 

@@ -8,8 +8,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from edgepose.kernels.arrays import Bools, Floats, Ints
-from edgepose.kernels.jit import f32, inline, kernel
+from edgepose.kernels.arrays import Floats, Ints
+from edgepose.kernels.jit import f32, kernel
 from edgepose.kernels.lidar.dot_products import IMAGE_MOST, IMAGE_ZERO, LANES, MAP_MOST, of_floats, of_words
 
 BLOCK_ROWS, BLOCK_COLUMNS = 8, 16  # A window is made of whole blocks.
@@ -85,6 +85,14 @@ def correlate(features: Any, planes: Any, corners: Ints, starts: Ints, size: int
     return scores
 
 
+def correlate_patches(patches: Floats, planes: Floats, starts: Ints, rows: int, columns: int) -> Floats:
+    """`correlate`, for (n, size, size, channels) patches that have been cut out. They serve as one tall map."""
+    count, size, _, channels = patches.shape
+    corners = np.zeros((count, 2), np.int64)
+    corners[:, 1] = size * np.arange(count)
+    return correlate(patches.reshape(-1, size, channels), planes, corners, starts, size, rows, columns)
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def _fill_block(_: Any, scores: Any, at: Any, patch: Any, on_map: Any, planes: Any, on_image: Any, size: Any) -> Any:
     """`scores[y, x] = patch[row, column, channel] * planes[y + row, channel, x + column]`, summed, from those corners.
@@ -131,21 +139,3 @@ def _fill_block(_: Any, scores: Any, at: Any, patch: Any, on_map: Any, planes: A
             builder.store(builder.load(total), vector_at(0, i, plus(first_y, index(y)), first_x), align=4)
 
     return types.void(scores, at, patch, on_map, planes, on_image, size), generate
-
-
-@kernel
-def in_sight(visible: Bools, origins: Floats, rows: int, columns: int) -> Bools:
-    """Whether each shift puts its patch's anchor on a visible cell. `origins` are the anchors at shift (0, 0)."""
-    inside = np.empty((len(origins), rows, columns), np.bool_)
-    for i in range(len(origins)):
-        copy_window(visible, int(np.floor(origins[i, 0] + 0.5)), int(np.floor(origins[i, 1] + 0.5)), inside[i])
-    return inside
-
-
-@inline
-def copy_window(visible: Bools, left: int, top: int, window: Bools) -> None:
-    window[:] = False
-    first, end = max(-left, 0), min(visible.shape[1] - left, window.shape[1])
-    for y in range(max(-top, 0), min(visible.shape[0] - top, window.shape[0])):
-        for x in range(first, end):
-            window[np.uint64(y), np.uint64(x)] = visible[np.uint64(top + y), np.uint64(left + x)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from edgepose.kernels.arrays import Bools, Floats, Ints
 from edgepose.kernels.jit import f32, inline, kernel
-from edgepose.kernels.lidar.correlation import copy_window, correlate
+from edgepose.kernels.lidar.correlation import correlate
 from edgepose.kernels.lidar.patches import Level, Patches
 from edgepose.kernels.lidar.windows import Sensor, place_windows
 from edgepose.kernels.select import select
@@ -88,6 +88,15 @@ def _log2(x: float) -> float:
     return f32(f32(np.int32((bits >> 23) - 127)) + above)
 
 
+@inline
+def _copy_window(visible: Bools, left: int, top: int, window: Bools) -> None:
+    window[:] = False
+    first, end = max(-left, 0), min(visible.shape[1] - left, window.shape[1])
+    for y in range(max(-top, 0), min(visible.shape[0] - top, window.shape[0])):
+        for x in range(first, end):
+            window[np.uint64(y), np.uint64(x)] = visible[np.uint64(top + y), np.uint64(left + x)]
+
+
 @kernel
 def _to_likelihood(scores: Ints, gain: float, firsts: Ints, visible: Bools, sums: Ints, unseen: float) -> float:
     """In place, to float32: a softmax with a mean of one over the visible cells. Returns the sum of mean(L log L)."""
@@ -101,7 +110,7 @@ def _to_likelihood(scores: Ints, gain: float, firsts: Ints, visible: Bools, sums
         if min(left, top) >= 0 and right <= visible.shape[1] and bottom <= visible.shape[0]:
             shown = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
         if shown < size:
-            copy_window(visible, left, top, window)
+            _copy_window(visible, left, top, window)
         elif not is_whole:
             seen[:] = True
         is_whole, most, total, cells, entropy = shown == size, np.int32(-(2**30)), f32(1e-30), f32(0), f32(0)

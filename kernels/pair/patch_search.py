@@ -27,7 +27,7 @@ import numpy as np
 from edgepose.kernels.arrays import Bools, Floats, Ints
 from edgepose.kernels.box_filter import MAX_SIDE, box_row
 from edgepose.kernels.jit import f32, inline, kernel
-from edgepose.kernels.lidar.correlation import correlate, to_planes
+from edgepose.kernels.lidar.correlation import correlate_patches, to_planes
 from edgepose.kernels.pair.contrast import Atlas
 from edgepose.kernels.select import select
 
@@ -61,7 +61,7 @@ class Found:
 
 def cut_patches(atlases: Sequence[Atlas], hosts: Ints, centres: Floats, warps: Floats, level: int) -> Floats:
     """Patch i is from `atlases[hosts[i]]`. `warps` (n, 2, 2) take a step in the target to one in that image."""
-    patches = np.empty((len(centres) * PATCH_PX, PATCH_PX, 1), np.float32)
+    patches = np.empty((len(centres), PATCH_PX, PATCH_PX, 1), np.float32)
     for host, atlas in enumerate(atlases):
         _cut(atlas.pixels, atlas.bounds, centres, warps * 2**level, hosts == host, patches)
     return patches
@@ -69,11 +69,9 @@ def cut_patches(atlases: Sequence[Atlas], hosts: Ints, centres: Floats, warps: F
 
 def search_patches(patches: Floats, target: Target, level: int, expected: Floats, window: tuple[int, int]) -> Found:
     """`window` is columns and rows of `level`."""
-    step, count = 2**level, len(expected)
+    step = 2**level
     starts = np.rint(expected / step - (_MIDDLE + (np.array(window) - 1) / 2)).astype(np.int64)
-    corners = np.zeros((count, 2), np.int64)
-    corners[:, 1] = PATCH_PX * np.arange(count)
-    products = correlate(patches, target.planes, corners, starts, PATCH_PX, window[1], window[0])
+    products = correlate_patches(patches, target.planes, starts, window[1], window[0])
     peaks = _peaks(products, target.gains, starts)
     return Found(step * (peaks[:, :2] + _MIDDLE), peaks[:, 2], peaks[:, 3:] / step**2)
 
@@ -90,7 +88,7 @@ def _gains(contrast: Floats) -> Floats:
 
 @kernel
 def _cut(atlas: Floats, bounds: Floats, centres: Floats, warps: Floats, chosen: Bools, patches: Floats) -> None:
-    """One below the other, each of zero mean and unit length, from the level with the nearest scale.
+    """Each of zero mean and unit length, from the level with the nearest scale.
 
     NEON cannot gather, so the loads have a loop to themselves, and the loops around it have no branch.
     """

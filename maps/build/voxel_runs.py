@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from edgepose.kernels.arrays import Floats, Ints
-from edgepose.kernels.clouds.tiles import MAX_REACH_M, VOXEL_KEY_BITS
+from edgepose.kernels.clouds.tiles import IN_TILE, MAX_REACH_M, VOXEL_KEY_BITS
 from edgepose.kernels.clouds.voxels import COLUMNS, INTENSITY, merge_by_key, place_points
 
 RUN_POINTS = 4_000_000
@@ -92,7 +92,7 @@ def tile_starts(keys: Ints) -> Ints:
     """Where each tile begins among ascending keys, and where the last one ends."""
     starts = [0]
     while starts[-1] < len(keys):
-        starts.append(int(keys.searchsorted(keys[starts[-1]] | 2**VOXEL_KEY_BITS - 1, "right")))
+        starts.append(int(keys.searchsorted(keys[starts[-1]] | IN_TILE, "right")))
     return np.array(starts)
 
 
