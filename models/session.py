@@ -53,7 +53,6 @@ class Session:
         self.part, self.provider, self.precision = part, provider, precision
         self._graph = part.graph(provider, precision)
         self._where = f"{part.folder / self._graph.file} on {provider.value}"
-        self._by_size: dict[tuple[int, ...], StrictSession] = {}
         if provider is Provider.TENSORRT:
             given = self._open_engines(Engines(self._graph, precision, part.sizes))
         else:
@@ -74,12 +73,14 @@ class Session:
 
     def _session_for(self, size: tuple[int, ...]) -> StrictSession:
         """CUDA plans every convolution again whenever a session's input changes size, which takes many frames' time."""
-        if self.provider is not Provider.CUDA or list(size) == self._graph.probe_shape:
-            return self._session
-        if size not in self._by_size:
+        key = size if self.provider is Provider.CUDA else ()
+        if key not in self._by_size:
             with self._blamed():
-                self._by_size[size] = self._new_session([_ORT_NAMES[self.provider]])
-        return self._by_size[size]
+                session = StrictSession(self.part.folder / self._graph.file, self._options(), self._providers)
+                if session.get_providers()[0] != _ORT_NAMES[self.provider]:
+                    raise RuntimeError("the provider did not load")
+            self._by_size[key] = session
+        return self._by_size[key]
 
     def _open_engines(self, engines: Engines) -> Floats:
         providers = [(_ORT_NAMES[Provider.TENSORRT], engines.options), _ORT_NAMES[Provider.CUDA]]
@@ -94,15 +95,11 @@ class Session:
 
     def _open(self, providers: list[Any]) -> Floats:
         """Returns its answer to the known input."""
+        self._providers, self._by_size = providers, dict[tuple[int, ...], StrictSession]()
+        channels = probe(self._graph.probe_shape)
+        self._session_for(channels.shape)
         with self._blamed():
-            self._session = self._new_session(providers)
-            return answer(self.run(probe(self._graph.probe_shape)))
-
-    def _new_session(self, providers: list[Any]) -> StrictSession:
-        session = StrictSession(self.part.folder / self._graph.file, self._options(), providers)
-        if session.get_providers()[0] != _ORT_NAMES[self.provider]:
-            raise RuntimeError("the provider did not load")
-        return session
+            return answer(self.run(channels))
 
     @contextmanager
     def _blamed(self) -> Iterator[None]:
