@@ -1,6 +1,5 @@
 """From nothing to a quantised matcher. Every step keeps its work in one folder, and resumes from it."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +26,7 @@ from edgepose.training.trainer import LOSS_NAMES, Trainer
 _REAL_SHARE = 0.35
 _STEPS_THAT_MATTER = 100  # After fewer, the shipped decisions still hold.
 _FURTHER_RATE_SHARE = 0.4
-_DISTILLING_SHARE, _STUDENT_SHARE = 0.075, 0.05  # of the steps that the teacher had
+_STUDENT_STEPS = 2000  # of distilling, and then of training; no more than the teacher had
 _REPORT_STEPS = 1000
 _REAL_DATA = "KITTI (Geiger, Lenz, Stiller, Urtasun) and KITTI-360 (Liao, Xie, Geiger)"
 
@@ -70,10 +69,10 @@ def train_matcher(
     trainer = Trainer(samples, inexact, work / f"checkpoint{mix}.pt", start)
     _run(trainer, recipe.steps, [*held_out, *validation], progress)
     if recipe.real_data and not start:  # Without real data, small towers are much less accurate.
-        small, steps = work / f"distilled-{recipe.steps}", math.ceil(_DISTILLING_SHARE * recipe.steps)
+        small, steps = work / f"distilled-{recipe.steps}", min(_STUDENT_STEPS, recipe.steps)
         _distil(trainer.network.cpu(), Samples(groups, seed=5), steps, small, progress)
         trainer = Trainer(samples, inexact, small / "checkpoint.pt", Start(small, _FURTHER_RATE_SHARE))
-        _run(trainer, math.ceil(_STUDENT_SHARE * recipe.steps), validation, progress)
+        _run(trainer, steps, validation, progress)
 
     data = f"{recipe.streets} simulated streets" + f", {_REAL_DATA}" * recipe.real_data + ", and own drives" * bool(own)
     export_matcher(trainer.network.cpu().eval(), Samples(groups, seed=2), out, data, licence(recipe.real_data))
