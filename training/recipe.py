@@ -14,7 +14,7 @@ from edgepose.models.manifest import FILE_NAME, licence
 from edgepose.models.matcher import DECISIONS, SHIPPED, SHIPPED_SIM, matcher_decisions
 from edgepose.training import distillation, sources, weights
 from edgepose.training.decision_fit import write_decisions
-from edgepose.training.descent import Start
+from edgepose.training.descent import CORES, DEVICE, Start
 from edgepose.training.export import export_matcher
 from edgepose.training.lidar_decision import fit_lidar_decisions
 from edgepose.training.matcher_network import MatcherNetwork
@@ -46,7 +46,7 @@ def train_matcher(
 ) -> list[Drive]:
     """Returns the stretches that were held out of the user's own drives."""
     check_writable(out / FILE_NAME)
-    torch.set_num_threads(1)  # One core trains while the others draw samples.
+    torch.set_num_threads(CORES if DEVICE.type == "cpu" else 1)  # A GPU needs the cores to draw its samples.
     cv2.setNumThreads(0)
     own = [
         own_drive(path, work, recipe.stream, lambda items, n, title: progress.track(items, n, description=title))
