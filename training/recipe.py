@@ -1,7 +1,7 @@
 """From nothing to a quantised matcher. Every step keeps its work in one folder, and resumes from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -14,7 +14,7 @@ from edgepose.models.manifest import FILE_NAME, licence
 from edgepose.models.matcher import DECISIONS, SHIPPED, SHIPPED_SIM, matcher_decisions
 from edgepose.training import distillation, sources, weights
 from edgepose.training.decision_fit import write_decisions
-from edgepose.training.descent import CORES, DEVICE, Start
+from edgepose.training.descent import DEVICE, Start
 from edgepose.training.export import export_matcher
 from edgepose.training.lidar_decision import fit_lidar_decisions
 from edgepose.training.matcher_network import MatcherNetwork
@@ -23,7 +23,7 @@ from edgepose.training.samples import Samples
 from edgepose.training.synthetic import write_training_streets
 from edgepose.training.trainer import LOSS_NAMES, Trainer
 
-_REAL_SHARE = 0.35
+_REAL_SHARE, _OWN_SHARE = 0.5, 0.35
 _STEPS_THAT_MATTER = 100  # After fewer, the shipped decisions still hold.
 _FURTHER_RATE_SHARE = 0.4
 _STUDENT_STEPS = 2000  # of distilling, and then of training; no more than the teacher had
@@ -46,7 +46,8 @@ def train_matcher(
 ) -> list[Drive]:
     """Returns the stretches that were held out of the user's own drives."""
     check_writable(out / FILE_NAME)
-    torch.set_num_threads(CORES if DEVICE.type == "cpu" else 1)  # A GPU needs the cores to draw its samples.
+    if DEVICE.type == "cuda":
+        torch.set_num_threads(1)  # The other cores draw its samples.
     cv2.setNumThreads(0)
     own = [
         own_drive(path, work, recipe.stream, lambda items, n, title: progress.track(items, n, description=title))
@@ -56,26 +57,32 @@ def train_matcher(
     if recipe.real_data and not own:
         real = real_drives(work, "real", sources.TRAINING, progress)
         validation = [*real_drives(work, "validation", sources.VALIDATION, progress), *validation]
-    groups = [(real, _REAL_SHARE), (_simulated_drives(work, recipe.streets, progress), 1 - _REAL_SHARE)]
+    simulated, shipped = _simulated_drives(work, recipe.streets, progress), SHIPPED if recipe.real_data else SHIPPED_SIM
+    real_share, inexact = _OWN_SHARE if own else _REAL_SHARE, [drive.name for drive in real]
+    groups = [(real, real_share), (simulated, 1 - real_share)]
+
+    def trained(samples: Samples, steps: int, checkpoint: Path, start: Start | None = None) -> MatcherNetwork:
+        trainer = Trainer(samples, inexact if start else [], checkpoint, start)
+        _run(trainer, steps, [*held_out, *validation], progress)
+        return trainer.network.cpu()
 
     # Each mix of data has its own checkpoint, so that weights from real data never pass for weights without.
-    mix = ("" if recipe.real_data else "-sim") + (f"-{fingerprint(recipe.own, recipe.stream)}" if own else "")
-    shipped, start = SHIPPED if recipe.real_data else SHIPPED_SIM, None
-    if own:
-        start = Start(shipped)
-    elif recipe.further:
-        start, mix = Start(shipped, _FURTHER_RATE_SHARE), f"{mix}-further"
-    samples, inexact = Samples(groups, seed=0), [drive.name for drive in real]
-    trainer = Trainer(samples, inexact, work / f"checkpoint{mix}.pt", start)
-    _run(trainer, recipe.steps, [*held_out, *validation], progress)
-    if recipe.real_data and not start:  # Without real data, small towers are much less accurate.
-        small, steps = work / f"distilled-{recipe.steps}", min(_STUDENT_STEPS, recipe.steps)
-        _distil(trainer.network.cpu(), Samples(groups, seed=5), steps, small, progress)
-        trainer = Trainer(samples, inexact, small / "checkpoint.pt", Start(small, _FURTHER_RATE_SHARE))
-        _run(trainer, steps, validation, progress)
+    if own or recipe.further:
+        mix = ("" if recipe.real_data else "-sim") + f"-{fingerprint(recipe.own, recipe.stream) if own else 'further'}"
+        start = Start(shipped) if own else Start(shipped, _FURTHER_RATE_SHARE)
+        network = trained(Samples(groups, seed=0), recipe.steps, work / f"checkpoint{mix}.pt", start)
+    else:
+        network = trained(Samples([(simulated, 1)], seed=0), recipe.steps, work / "checkpoint-sim.pt")
+        if recipe.real_data:  # Without real data, small towers are much less accurate.
+            large, small = work / f"simulated-{recipe.steps}", work / f"distilled-{recipe.steps}"
+            write_folder(large, weights.packed_parameters(network))
+            start, steps = Start(large, _FURTHER_RATE_SHARE), min(_STUDENT_STEPS, recipe.steps)
+            teacher = trained(Samples(groups, seed=3), recipe.steps, large / "checkpoint.pt", start)
+            _distil(teacher, Samples(groups, seed=5), steps, small, progress)
+            network = trained(Samples(groups, seed=4), steps, small / "checkpoint.pt", replace(start, model=small))
 
     data = f"{recipe.streets} simulated streets" + f", {_REAL_DATA}" * recipe.real_data + ", and own drives" * bool(own)
-    export_matcher(trainer.network.cpu().eval(), Samples(groups, seed=2), out, data, licence(recipe.real_data))
+    export_matcher(network.eval(), Samples(groups, seed=2), out, data, licence(recipe.real_data))
     write_decisions(out, dict(zip(DECISIONS, matcher_decisions(shipped), strict=True)))
     if recipe.steps >= _STEPS_THAT_MATTER:
         fit_lidar_decisions(out, real, work, progress)

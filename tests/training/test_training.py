@@ -8,15 +8,14 @@ from torch.utils.data import default_collate
 from edgepose import Camera, Matcher
 from edgepose.kernels.lidar.patches import COARSE, FINE, LEVELS, cut_patches
 from edgepose.models.matcher import SHIPPED, SHIPPED_SIM
-from edgepose.training import distillation, export, synthetic
+from edgepose.training import distillation, export, recipe, synthetic
 from edgepose.training.correlation import by_products, correlate
 from edgepose.training.matcher_loss import MOUNT_TERMS, match_windows, patch_loss
 from edgepose.training.matcher_network import FINE_SPREAD, MatcherNetwork
-from edgepose.training.recipe import Recipe, train_matcher
 from edgepose.training.samples import Sample, Samples
 from edgepose.training.trainer import Trainer
 from edgepose.training.true_patches import true_patches
-from edgepose.training.weights import load_parameters
+from edgepose.training.weights import load_parameters, read_parameters
 
 
 @pytest.mark.parametrize("way", [correlate, by_products])
@@ -107,19 +106,46 @@ def test_a_teacher_is_imitated_and_its_deep_layers_are_kept(drive, monkeypatch):
     torch.testing.assert_close(student.map.at_16.state_dict(), teacher.map.at_16.state_dict())
 
 
-@pytest.mark.parametrize("further", [True, False], ids=["on from @sim", "from nothing"])
-def test_the_recipe_ends_in_a_model_that_loads(tmp_path, monkeypatch, further):
+@pytest.fixture
+def train(drive, tmp_path, monkeypatch):
+    """The recipe, cut short, in which the test's drive stands for the real ones. Gives the parameters and manifest."""
     monkeypatch.setattr(distillation, "_MOST_LESSONS", 1)
     monkeypatch.setattr(export, "_CALIBRATION_SAMPLES", 2)
     monkeypatch.setattr(synthetic, "_FRAMES", 2)
-    monkeypatch.setattr("edgepose.training.recipe.real_drives", lambda *_: [])
-    train_matcher(Recipe(1, 1, not further, further=further), tmp_path, tmp_path / "model", [], Progress(disable=True))
-    features = Matcher(tmp_path / "model", "cpu").describe_channels(np.zeros((64, 96, 4), np.float32), COARSE)
-    assert [values.shape for values in features.values()] == [(32, 48, 16), (8, 12, 32)]
-    manifest = (tmp_path / "model" / "manifest.json").read_text()
-    assert ("KITTI" not in manifest) is ("Apache-2.0" in manifest) is further
-    with np.load(tmp_path / "model/parameters.npz") as new, np.load(SHIPPED_SIM / "parameters.npz") as shipped:
-        if further:
-            assert new["map.stem.0.weight"] == pytest.approx(shipped["map.stem.0.weight"], abs=2e-3)
-        else:
-            assert "map.stem.0.weight" not in new
+    monkeypatch.setattr(recipe, "_STUDENT_STEPS", 1)
+    monkeypatch.setattr(recipe, "real_drives", lambda _work, name, *_: [drive] * (name == "real"))
+
+    def run(plan):
+        recipe.train_matcher(plan, tmp_path, tmp_path / "model", [], Progress(disable=True))
+        features = Matcher(tmp_path / "model", "cpu").describe_channels(np.zeros((64, 96, 4), np.float32), COARSE)
+        assert [values.shape for values in features.values()] == [(32, 48, 16), (8, 12, 32)]
+        return read_parameters(tmp_path / "model"), (tmp_path / "model/manifest.json").read_text()
+
+    return run
+
+
+def test_training_further_from_sim_stays_near_its_weights_and_keeps_their_licence(train):
+    parameters, manifest = train(recipe.Recipe(1, 1, real_data=False, further=True))
+    assert "Apache-2.0" in manifest
+    assert "KITTI" not in manifest
+    name = "map.stem.0.weight"
+    torch.testing.assert_close(parameters[name], read_parameters(SHIPPED_SIM)[name], atol=2e-3, rtol=0)
+
+
+def test_a_run_from_nothing_keeps_real_data_out_of_the_stage_that_sim_shares(train, drive, tmp_path, monkeypatch):
+    stages, run = [], Trainer.run
+
+    def noted(trainer, steps):
+        stages.append((drive.name in [each.name for each in trainer.samples.drives], steps))
+        return run(trainer, steps)
+
+    monkeypatch.setattr(Trainer, "run", noted)
+    parameters, manifest = train(recipe.Recipe(2, 1, real_data=True))
+    assert stages == [(False, 2), (True, 2), (True, 1)]
+    assert "KITTI" in manifest
+    assert "Apache-2.0" not in manifest
+    assert "map.stem.0.weight" not in parameters
+    simulated = torch.load(tmp_path / "checkpoint-sim.pt")["network"]
+    torch.testing.assert_close(
+        read_parameters(tmp_path / "simulated-2"), dict(simulated), atol=1e-3, rtol=0, check_dtype=False
+    )

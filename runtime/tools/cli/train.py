@@ -17,7 +17,7 @@ class Network(str, Enum):
 
 
 # Steps, and simulated places.
-_FROM_SCRATCH = {Network.MATCHER: (40_000, 400), Network.PAIR: (9_000, 400)}
+_FROM_SCRATCH = {Network.MATCHER: (14_000, 240), Network.PAIR: (9_000, 400)}
 _ADAPTING = {Network.MATCHER: (1_000, 30), Network.PAIR: (500, 30)}
 
 
