@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from edgepose.training.descent import DEVICE
 from edgepose.training.matcher_network import FINE_SPREAD, MatcherNetwork, Tower
 from edgepose.training.muon import Muon
 from edgepose.training.samples import Samples
@@ -23,7 +24,8 @@ Lesson = tuple[Tensor, ...]  # a tower's input, and the teacher's fine features 
 
 
 def distil(student: MatcherNetwork, teacher: MatcherNetwork, samples: Samples, steps: int) -> Iterator[float]:
-    """On the CPU. Yields each step's loss."""
+    """Moves both to the `DEVICE`. Yields each step's loss."""
+    student, teacher = student.to(DEVICE), teacher.to(DEVICE)
     towers, kept, new = (student.image, student.map), list[Tensor](), list[Tensor]()
     for tower, large in zip(towers, (teacher.image.eval(), teacher.map.eval()), strict=True):
         for name in ("to_8.1", "at_8", "at_16", "coarse"):
@@ -58,7 +60,8 @@ def distil(student: MatcherNetwork, teacher: MatcherNetwork, samples: Samples, s
 
 @torch.no_grad()
 def _lesson(teacher: Tower, channels: Tensor) -> Lesson:
-    return channels[None], *(each.half() for each in teacher.fine_and_deep(channels[None].float()))
+    batch = channels[None].to(DEVICE)
+    return batch, *(each.half() for each in teacher.fine_and_deep(batch.float()))
 
 
 def _misfit(tower: Tower, lessons: tuple[Lesson, ...]) -> Tensor:

@@ -76,8 +76,9 @@ def train_matcher(
         if recipe.real_data:  # Without real data, small towers are much less accurate.
             large, small = work / f"simulated-{recipe.steps}", work / f"distilled-{recipe.steps}"
             write_folder(large, weights.packed_parameters(network))
-            start, steps = Start(large, _FURTHER_RATE_SHARE), min(_STUDENT_STEPS, recipe.steps)
-            teacher = trained(Samples(groups, seed=3), recipe.steps, large / "checkpoint.pt", start)
+            start, half = Start(large, _FURTHER_RATE_SHARE), (recipe.steps + 1) // 2
+            teacher = trained(Samples(groups, seed=3), half, large / "checkpoint.pt", start)
+            steps = min(_STUDENT_STEPS, half)
             _distil(teacher, Samples(groups, seed=5), steps, small, progress)
             network = trained(Samples(groups, seed=4), steps, small / "checkpoint.pt", replace(start, model=small))
 

@@ -112,7 +112,6 @@ def train(drive, tmp_path, monkeypatch):
     monkeypatch.setattr(distillation, "_MOST_LESSONS", 1)
     monkeypatch.setattr(export, "_CALIBRATION_SAMPLES", 2)
     monkeypatch.setattr(synthetic, "_FRAMES", 2)
-    monkeypatch.setattr(recipe, "_STUDENT_STEPS", 1)
     monkeypatch.setattr(recipe, "real_drives", lambda _work, name, *_: [drive] * (name == "real"))
 
     def run(plan):
@@ -141,7 +140,7 @@ def test_a_run_from_nothing_keeps_real_data_out_of_the_stage_that_sim_shares(tra
 
     monkeypatch.setattr(Trainer, "run", noted)
     parameters, manifest = train(recipe.Recipe(2, 1, real_data=True))
-    assert stages == [(False, 2), (True, 2), (True, 1)]
+    assert stages == [(False, 2), (True, 1), (True, 1)]
     assert "KITTI" in manifest
     assert "Apache-2.0" not in manifest
     assert "map.stem.0.weight" not in parameters
